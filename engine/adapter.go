@@ -83,23 +83,5 @@ func (a *adapter) observe(failure *provider.Error, now func() time.Time) {
 	}
 }
 
-// Traffic counts this process's calls to one provider, checkout's included.
-type Traffic struct {
-	Answered, Failed, Throttled int64
-	// QuietUntil is the end of the latest Retry-After, by this machine's clock.
-	QuietUntil time.Time
-}
-
-// Traffic returns the counts for a provider's name, by which recovery paces itself.
-func (e *Engine) Traffic(name string) (t Traffic) {
-	if a := e.named(name); a != nil {
-		t = Traffic{Answered: a.answered.Load(), Failed: a.failed.Load(), Throttled: a.throttled.Load()}
-		if until := a.quietUntil.Load(); until != nil {
-			t.QuietUntil = time.Now().Add(until.Sub(e.store.Now()))
-		}
-	}
-	return t
-}
-
 // Providers returns the configured providers, the default first.
 func (e *Engine) Providers() []provider.Provider { return slices.Clone(e.cfg.Providers) }

@@ -65,13 +65,11 @@ func (e *Engine) serve(ctx context.Context, name callName, key store.ID, start f
 		}
 	})
 
-	timer := time.NewTimer(e.cfg.MaxWait)
-	defer timer.Stop()
 	select {
 	case <-done:
 		return result
 	case <-ctx.Done():
-	case <-timer.C:
+	case <-e.waits.start().Done():
 	}
 	r = e.reply(d.latest.Load(), key, false)
 	if stopped, ok := errors.AsType[*Error](r.err); ok {

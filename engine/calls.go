@@ -70,7 +70,7 @@ func (d *driver) lookUp(o *op) (provider.Outcome, *provider.Error) {
 			return looker.Lookup(ctx, req, sent)
 		}
 	}
-	return d.call(callLookup, o, time.Now().Add(d.e.cfg.CallTimeout), call)
+	return d.call(callLookup, o, d.e.calls.start(), call)
 }
 
 // hear records a provider's reply.
@@ -111,14 +111,14 @@ func (d *driver) apply(decide func() verdict) (verdict, error) {
 type providerCall func(context.Context, provider.Request) (provider.Outcome, error)
 
 // call calls the provider, holding no transaction or connection.
-func (d *driver) call(name callName, o *op, deadline time.Time, call providerCall) (provider.Outcome, *provider.Error) {
-	d.asked, d.failure, d.failed = o.no, nil, nil
-	ctx, cancel := context.WithDeadline(d.ctx, deadline)
-	defer cancel()
-	if ctx.Err() != nil {
+func (d *driver) call(name callName, o *op, limit context.Context, call providerCall) (provider.Outcome, *provider.Error) {
+	d.asked, d.failure, d.failed = o.no, nil, false
+	// A process that has just woken from a pause may not have run its timers yet.
+	deadline, _ := limit.Deadline()
+	if limit.Err() != nil || time.Until(deadline) <= 0 {
 		return provider.Outcome{}, d.noteFailure(o, &provider.Error{Class: provider.NotSent, Message: "out of time before the call"})
 	}
-	ctx, observed := d.e.telemetry.startProviderCall(ctx, name, d.psp, o.kind)
+	ctx, observed := d.e.telemetry.startProviderCall(&detached{limit, d.ctx}, name, d.psp, o.kind)
 	var outcome provider.Outcome
 	err := d.keepingLease(deadline, func() (err error) {
 		if outcome, err = call(ctx, d.request(o)); err != nil {
@@ -149,9 +149,7 @@ func (d *driver) noteFailure(o *op, raw *provider.Error) *provider.Error {
 	default:
 	}
 	d.failure = &failure{reason, failed.Error(), failed.RetryAfter}
-	if failed.Class != provider.Refused {
-		d.failed = d.failure
-	}
+	d.failed = failed.Class != provider.Refused
 	d.e.cfg.Logger.Warn().Str("payment", d.p.ID.PaymentID()).Str("provider", d.psp.info.Name).
 		Str("operation", string(o.kind)).Str("error", d.failure.text).Msg("provider call failed")
 	return failed

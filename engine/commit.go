@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -23,7 +24,7 @@ func (d *driver) commit(change draft) (won bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	started := time.Now()
+	sendBy := d.e.calls.start()
 	result, attempt, err := persist(d, func(a store.Attempt) (store.Appended, error) {
 		w.Attempt = a
 		return d.e.store.Append(d.ctx, w)
@@ -45,18 +46,19 @@ func (d *driver) commit(change draft) (won bool, err error) {
 	}
 	d.recorded = d.recorded || w.NewKey != nil
 	d.adopt(next)
-	d.committed(&w, started)
+	d.committed(&w, sendBy)
 	return true, nil
 }
 
-// committed notes what the driver owes after a write that began at started.
-func (d *driver) committed(w *store.Write, started time.Time) {
+// committed notes what the driver owes after a write. sendBy has run
+// since before that write.
+func (d *driver) committed(w *store.Write, sendBy context.Context) {
 	d.wrote = true
 	if w.SetLane != nil && w.SetLane.Holder == 0 || w.CloseLane != 0 {
 		d.failure = nil
 	}
 	if w.Entry.OpensSent || w.Entry.Status == store.OpSent && !d.offline {
-		d.counted, d.sendBy = w.Version, started.Add(d.e.cfg.CallTimeout)
+		d.counted, d.sendBy = w.Version, sendBy
 	}
 }
 

@@ -56,14 +56,16 @@ type driver struct {
 	latest   atomic.Pointer[payment]
 
 	// counted is a send that has been committed and not yet made. It must end
-	// by sendBy, however long this process is paused on the way.
+	// with sendBy, however long this process is paused on the way.
 	counted int32
-	sendBy  time.Time
+	sendBy  context.Context
 	asked   int32
 	action  *provider.Action
 	failure *failure // of the latest call, until it is recorded
-	failed  *failure // of the latest call
+	failed  bool     // the latest call or hook, whether recorded or not
 	wrote   bool
+
+	leasedCall leasedCall
 }
 
 // failure is a call or a hook that did not work.
@@ -75,7 +77,7 @@ type failure struct {
 
 func (e *Engine) newDriver(ctx context.Context, actor string) *driver {
 	stamp := store.NewStamp()
-	return &driver{e: e, ctx: e.detach(ctx), actor: actor, stamp: stamp, holder: stamp, lane: store.MainLane}
+	return &driver{e: e, ctx: &detached{e.life, ctx}, actor: actor, stamp: stamp, holder: stamp, lane: store.MainLane}
 }
 
 // drive makes moves until the lane is finished, waits on something named, or

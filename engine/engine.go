@@ -24,7 +24,11 @@ type Engine struct {
 	hookSlots, backlogSlots chan struct{}
 	keyMix                  keyMix
 
+	renewals renewals
+
 	tasks chan func() // for spare goroutines
+	// These time MaxWait, CallTimeout and spareFor.
+	waits, calls, spares *timeouts
 
 	// life is cancelled when Close gives up on draining.
 	life context.Context
@@ -84,6 +88,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (_ *Engine, err er
 	}
 	e.hasher = newHasher(e.store.Salt())
 	e.life, e.kill = context.WithCancel(context.Background())
+	e.waits = &timeouts{parent: context.Background(), after: cfg.MaxWait}
+	e.calls = &timeouts{parent: e.life, after: cfg.CallTimeout}
+	e.spares = &timeouts{parent: e.life, after: spareFor}
 	return e, nil
 }
 
@@ -144,36 +151,13 @@ func (e *Engine) spawn(task func()) {
 	default:
 	}
 	go func() {
-		for idle := time.NewTimer(spareFor); ; {
+		for {
 			task()
-			idle.Reset(spareFor)
 			select {
 			case task = <-e.tasks:
-			case <-idle.C:
-				return
-			case <-e.life.Done():
+			case <-e.spares.start().Done():
 				return
 			}
 		}
 	}()
-}
-
-// detached has a caller's values but the engine's lifetime: a caller who hangs
-// up must not turn an answer on its way into an unknown outcome.
-type detached struct {
-	context.Context
-	values context.Context
-}
-
-func (e *Engine) detach(ctx context.Context) context.Context {
-	return &detached{e.life, ctx}
-}
-
-// Value asks the lifetime first, which knows only the key by which package
-// context finds the parent that cancels.
-func (d *detached) Value(key any) any {
-	if value := d.Context.Value(key); value != nil {
-		return value
-	}
-	return d.values.Value(key)
 }

@@ -54,7 +54,7 @@ func fold(record *store.Record) *payment { return foldTo(record, int32(len(recor
 
 // foldTo returns the payment as it stood at an earlier version.
 func foldTo(record *store.Record, version int32) *payment {
-	p := &payment{Record: *record, ops: make([]op, 0, 2)}
+	p := &payment{Record: *record, ops: make([]op, 0, min(version, 2))}
 	for v := range version {
 		p.Entries = record.Entries[:v+1]
 		p.applyLast()

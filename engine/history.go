@@ -80,9 +80,7 @@ func hasEvents(before, after *payment) bool {
 	return after.state != before.state || o != nil && !o.open()
 }
 
-// Events returns the events of a record's versions from first to last. It is
-// for package recovery, which delivers them.
-func (e *Engine) Events(record *store.Record, first, last int32) (events []Event) {
+func (e *Engine) events(record *store.Record, first, last int32) (events []Event) {
 	replay(record, max(first, 2), func(before, after *payment) {
 		v := after.version()
 		if v > last || !hasEvents(before, after) {

@@ -1,19 +1,13 @@
 package engine
 
 import (
-	"math/rand/v2"
-	"sync/atomic"
-	"time"
-
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/store"
 )
 
-const (
-	firstBackoff = 200 * time.Millisecond
-	// quickRetries is how often a look-up that fails is tried again before its
-	// next regular turn. It can be costly, and may fail for good.
-	quickRetries = 5
-)
+// quickRetries is how often a look-up that fails is tried again before its
+// next regular turn. It can be costly, and may fail for good.
+const quickRetries = 5
 
 // leased returns the lane as ours, from now.
 func (d *driver) leased(lane store.Lane) store.Lane {
@@ -33,7 +27,7 @@ func (d *driver) resting(m move, lane store.Lane) store.Lane {
 	}
 	if f := d.failure; f != nil {
 		next.Queue, next.Tries, next.LastError = store.QueueRetry, lane.Tries+1, f.text
-		retry := now.Add(max(f.retryAfter, Backoff(int(next.Tries), d.e.cfg.MaxBackoff)))
+		retry := now.Add(max(f.retryAfter, pace.Backoff(int(next.Tries), d.e.cfg.MaxBackoff)))
 		if m.do != wait {
 			next.Reason, next.Due = f.reason, retry
 		} else if next.Tries <= quickRetries || next.Due.Before(retry) {
@@ -44,13 +38,6 @@ func (d *driver) resting(m move, lane store.Lane) store.Lane {
 		next.Queue = store.QueueHook
 	}
 	return next
-}
-
-// Backoff is the wait after so many failures in a row: 200 ms, doubling up to
-// limit, less up to a quarter at random so that retries spread out.
-func Backoff(failures int, limit time.Duration) time.Duration {
-	delay := min(firstBackoff<<min(max(failures-1, 0), 30), limit)
-	return delay - rand.N(delay/4+1)
 }
 
 // stillLeased spares a write while most of our lease is left.
@@ -77,37 +64,4 @@ func (d *driver) reschedule(lane store.Lane) (won bool, err error) {
 	next.setLane(d.lane, lane)
 	d.adopt(&next)
 	return true, nil
-}
-
-// keepingLease runs someone else's code. It renews the lease if that runs
-// long, but not past limit, so that code which never returns can be taken over.
-func (d *driver) keepingLease(limit time.Time, run func() error) (err error) {
-	if lane := d.p.lane(d.lane); lane.Holder == d.holder {
-		r := &renewal{d: d, limit: limit, change: store.Reschedule{Header: d.p.Header, SeenVersion: d.p.version(), SeenHolder: d.holder, Lane: lane}}
-		timer := time.AfterFunc(lane.Due.Sub(d.e.store.Now())-d.e.cfg.Lease/2, r.renew)
-		defer func() {
-			r.stopped.Store(true)
-			timer.Stop()
-		}()
-	}
-	defer contain(&err)
-	return run()
-}
-
-type renewal struct {
-	d       *driver
-	change  store.Reschedule
-	limit   time.Time
-	stopped atomic.Bool
-}
-
-// renew ignores failure: safety rests on the version and the derived key,
-// never on a lease.
-func (r *renewal) renew() {
-	e := r.d.e
-	for !r.stopped.Load() && e.life.Err() == nil && time.Now().Before(r.limit) {
-		r.change.Lane.Due = e.store.Now().Add(e.cfg.Lease)
-		_, _ = e.store.Reschedule(e.life, r.change)
-		time.Sleep(e.cfg.Lease / 3)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/store"
 	"github.com/payonce/payonce/provider"
 )
@@ -82,7 +83,7 @@ func (e *Engine) takeNotice(ctx context.Context, item store.InboxItem) (done boo
 		e.cfg.Logger.Warn().Err(unavailable(err)).Msg("a notice could not be applied yet")
 	}
 	if done = err == nil && !v.later && (!v.stranger || age > strangerPatience); !done {
-		item.Due = e.store.Now().Add(min(max(age, firstBackoff), time.Hour))
+		item.Due = e.store.Now().Add(min(max(age, pace.FirstBackoff), time.Hour))
 	}
 	_, _, err = persist(d, func(store.Attempt) (struct{}, error) { return struct{}{}, e.store.PutNotice(ctx, item) })
 	return done, unavailable(err)

@@ -19,10 +19,10 @@ import (
 func (r *rig) events(paymentID string) string {
 	r.t.Helper()
 	id, _ := store.ParsePaymentID(paymentID)
-	record, err := r.Store().Load(ctx, id)
+	record, err := r.Inside().Store.Load(ctx, id)
 	must(r.t, err)
 	var list []string
-	for _, event := range r.Events(record, 1, int32(len(record.Entries))) {
+	for _, event := range r.Inside().Events(record, 1, int32(len(record.Entries))) {
 		list = append(list, fmt.Sprint(event.Type, " ", event.Payment.Captured.Minor))
 	}
 	return strings.Join(list, ", ")

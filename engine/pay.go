@@ -149,7 +149,7 @@ func (m *keyMix) note(known bool) {
 // are new, so it writes first, except in a storm of retries.
 func (d *driver) begin(o *opening) error {
 	o.Stamp, o.Actor = d.stamp, d.actor
-	started := time.Now()
+	started, sendBy := time.Now(), d.e.calls.start()
 	for readFirst := d.e.keyMix.mostlyKnown(); ; readFirst = false {
 		waited, err := d.takeOff()
 		if err != nil {
@@ -165,7 +165,7 @@ func (d *driver) begin(o *opening) error {
 				d.e.keyMix.note(false)
 				d.recorded = true
 				d.adopt(d.newPayment(o, created))
-				d.began(o, started)
+				d.began(o, sendBy)
 				return nil
 			}
 		}
@@ -176,7 +176,7 @@ func (d *driver) begin(o *opening) error {
 		case p != nil:
 			d.e.keyMix.note(true)
 			if p.Entries[0].Stamp == d.stamp { // a repeat lost to its own first try
-				d.began(o, started)
+				d.began(o, sendBy)
 			}
 			return d.resume(p, o.Intent.Verb, func(first *store.Intent) []string {
 				return differences(p.Header, o.Header, &first.Request, &o.Intent.Request)
@@ -205,10 +205,10 @@ func (d *driver) create(c store.Creation) (store.Created, error) {
 	return created, err
 }
 
-func (d *driver) began(o *opening, started time.Time) {
+func (d *driver) began(o *opening, sendBy context.Context) {
 	d.wrote = true
 	if !o.Enqueued {
-		d.counted, d.sendBy = 1, started.Add(d.e.cfg.CallTimeout)
+		d.counted, d.sendBy = 1, sendBy
 	}
 }
 

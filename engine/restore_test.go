@@ -79,7 +79,7 @@ func TestRestoreWithForgottenKeysChargesNoOneTwice(t *testing.T) {
 		must(t, err)
 		untouched, err := r.Enqueue(ctx, request("untouched"))
 		must(t, err)
-		taken, restore := r.Store().Now(), r.backUp()
+		taken, restore := r.Inside().Store.Now(), r.backUp()
 		r.paid("charged")
 		r.notices()
 		r.advance(r.psp.Info().KeyWindow + time.Hour)

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"net/url"
-	"time"
 
 	"github.com/payonce/payonce/provider"
 )
@@ -39,7 +38,7 @@ func (e *Engine) Sync(ctx context.Context, req SyncRequest) (*Payment, error) {
 // passOn gives the provider the shopper's answer to a challenge.
 func (d *driver) passOn(returned url.Values) (drive bool, err error) {
 	auth := d.p.auth()
-	outcome, failed := d.call(callContinue, auth, time.Now().Add(d.e.cfg.CallTimeout),
+	outcome, failed := d.call(callContinue, auth, d.e.calls.start(),
 		func(ctx context.Context, req provider.Request) (provider.Outcome, error) {
 			return d.psp.continuer.Continue(ctx, req, returned)
 		})

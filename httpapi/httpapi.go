@@ -44,7 +44,7 @@ type api struct {
 func newAPI(eng *engine.Engine, cfg Config) *api {
 	a := &api{eng: eng, authenticate: cfg.Authenticate, log: cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second})}
 	if a.authenticate == nil {
-		a.authenticate = newKeyring(eng.Store().AccountsOf).authenticate
+		a.authenticate = newKeyring(eng.Inside().Store.AccountsOf).authenticate
 	}
 	return a
 }

@@ -136,7 +136,7 @@ func (w *wired) pendingRefund() (refund reply, news delivery) {
 
 func (s *shop) count(table string) (n int) {
 	s.t.Helper()
-	if err := s.eng.Store().Pool().QueryRow(s.t.Context(), "SELECT count(*) FROM "+s.eng.Schema+"."+table).Scan(&n); err != nil {
+	if err := s.eng.Inside().Store.Pool().QueryRow(s.t.Context(), "SELECT count(*) FROM "+s.eng.Schema+"."+table).Scan(&n); err != nil {
 		s.t.Fatal(err)
 	}
 	return n
@@ -161,11 +161,11 @@ func TestSimultaneousDuplicatesCountOnce(t *testing.T) {
 			t.Errorf("%d commits and %d postings, want one of each", c, p)
 		}
 		id, _ := store.ParsePaymentID(refund.at("payment_id"))
-		record, err := w.eng.Store().Load(t.Context(), id)
+		record, err := w.eng.Inside().Store.Load(t.Context(), id)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if events := w.eng.Events(record, int32(commits)+1, 100); len(events) != 1 || events[0].Type != "refund.succeeded" {
+		if events := w.eng.Inside().Events(record, int32(commits)+1, 100); len(events) != 1 || events[0].Type != "refund.succeeded" {
 			t.Errorf("events: %+v", events)
 		}
 		if totals := w.books.GrandTotals(); totals.Refunds != 1 || totals.Refunded != 1200 || w.count("reviews") != 0 {
@@ -197,7 +197,7 @@ func TestWebhookIsNotAcknowledgedUnlessStored(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *wired) {
 		refund, news := w.pendingRefund()
 		alter := func(change string) {
-			if _, err := w.eng.Store().Pool().Exec(t.Context(), "ALTER TABLE "+w.eng.Schema+".inbox "+change); err != nil {
+			if _, err := w.eng.Inside().Store.Pool().Exec(t.Context(), "ALTER TABLE "+w.eng.Schema+".inbox "+change); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -75,7 +75,7 @@ type Balance struct {
 
 // Balances totals the entries that match, by currency and then by account.
 func Balances(ctx context.Context, eng *engine.Engine, f Filter) ([]Balance, error) {
-	rows, err := eng.Store().LedgerBalances(ctx, f.stored())
+	rows, err := eng.Inside().Store.LedgerBalances(ctx, f.stored())
 	if err != nil {
 		return nil, fmt.Errorf("read the ledger: %w", err)
 	}
@@ -140,7 +140,7 @@ func Entries(ctx context.Context, eng *engine.Engine, f Filter, after Cursor) it
 	return func(yield func(Entry, error) bool) {
 		at, err := after.position()
 		if err == nil {
-			err = walk(ctx, eng.Store(), f.stored(), at, func(rows []store.LedgerEntry) error {
+			err = walk(ctx, eng.Inside().Store, f.stored(), at, func(rows []store.LedgerEntry) error {
 				for _, row := range rows {
 					seen := at.Number != 0 && row.PaymentNumber == at.Number && row.Version <= at.Version
 					if !seen && !yield(entryOf(row), nil) {

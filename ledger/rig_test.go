@@ -52,7 +52,7 @@ func newBooks(t *testing.T) *books {
 	keep("voided", nil)(b.Void(ctx, engine.VoidRequest{Key: "void", PaymentID: b.ids["voided"]}))
 	b.Sandbox.TakeNotices()
 
-	b.midway = b.Store().Now().Add(time.Minute)
+	b.midway = b.Inside().Store.Now().Add(time.Minute)
 	b.Advance(time.Hour)
 	_, err := b.Refund(ctx, engine.RefundRequest{Key: "refund", PaymentID: b.ids["refunded"], Amount: usd(300)})
 	b.check(err)

@@ -55,7 +55,7 @@ func (v *Verdict) add(p Problem) {
 // short statement's snapshot, and each commit keeps every rule, so live traffic
 // raises no false alarm.
 func Verify(ctx context.Context, eng *engine.Engine) (*Verdict, error) {
-	s, v := eng.Store(), &Verdict{Problems: []Problem{}}
+	s, v := eng.Inside().Store, &Verdict{Problems: []Problem{}}
 	err := s.Spans(ctx, store.Place{Number: -1}, chunkRows, func(span store.Span) error {
 		rows, err := s.JournalRows(ctx, span)
 		if err != nil {

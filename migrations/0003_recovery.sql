@@ -10,10 +10,11 @@ CREATE TABLE payonce.sweeps (
 -- The functions pin their plans as those of the write path do. None waits for
 -- a row lock, so none can deadlock with a writer or with another recovery.
 
--- probe_lanes is claim_lanes for a provider that seems to be down. It takes
--- the lanes likeliest to succeed: of those latest due, the least tried.
-CREATE FUNCTION payonce.probe_lanes(
-    p_scope text, p_provider text, p_queue text, p_limit integer, p_holder bigint, p_lease_us bigint)
+-- claim_lanes leases a provider's due lanes in one queue, oldest first. A probe
+-- is for a provider that seems to be down, and takes the lanes likeliest to
+-- succeed: of those latest due, the least tried.
+CREATE FUNCTION payonce.claim_lanes(
+    p_scope text, p_provider text, p_queue text, p_probe boolean, p_limit integer, p_holder bigint, p_lease_us bigint)
 RETURNS TABLE (payment_id uuid, lane integer)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
@@ -24,22 +25,27 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY
-    WITH likeliest AS MATERIALIZED (
+    WITH oldest AS MATERIALIZED (
+        SELECT x.account, x.payment, x.lane FROM payonce.work x
+        WHERE NOT p_probe AND x.provider = p_provider AND x.queue = p_queue AND x.due <= v_now
+          AND (p_scope IS NULL OR x.account = p_scope)
+        ORDER BY x.due LIMIT p_limit FOR UPDATE SKIP LOCKED
+    ), likeliest AS MATERIALIZED (
         SELECT * FROM (SELECT x.account, x.payment, x.lane, x.tries, x.due FROM payonce.work x
-                       WHERE x.provider = p_provider AND x.queue = p_queue AND x.due <= v_now
+                       WHERE p_probe AND x.provider = p_provider AND x.queue = p_queue AND x.due <= v_now
                          AND (p_scope IS NULL OR x.account = p_scope)
                        ORDER BY x.due DESC LIMIT 2000) latest
         ORDER BY latest.tries, latest.due DESC, latest.payment DESC LIMIT p_limit
-    ), locked AS MATERIALIZED (
-        SELECT l.* FROM likeliest c
+    ), probes AS MATERIALIZED (
+        SELECT l.account, l.payment, l.lane FROM likeliest c
         CROSS JOIN LATERAL (SELECT x.account, x.payment, x.lane, x.due FROM payonce.work x
                             WHERE x.account = coalesce(p_scope, c.account) AND x.payment = c.payment AND x.lane = c.lane
                             OFFSET 0 FOR UPDATE SKIP LOCKED) l
         WHERE l.due = c.due
     )
     UPDATE payonce.work w SET holder = p_holder, due = v_now + p_lease_us * interval '1 microsecond'
-    FROM locked
-    WHERE w.account = ANY (ARRAY[coalesce(p_scope, locked.account)]) AND w.payment = locked.payment AND w.lane = locked.lane
+    FROM (TABLE oldest UNION ALL TABLE probes) g
+    WHERE w.account = ANY (ARRAY[coalesce(p_scope, g.account)]) AND w.payment = g.payment AND w.lane = g.lane
     RETURNING w.payment_id, w.lane;
 END $$;
 

@@ -98,7 +98,7 @@ func wantWritesOnOneShard(t *testing.T, pool *pgxpool.Pool, start func(*pgxpool.
 	check(t, err)
 	defer logged.Close()
 	eng := start(logged)
-	check(t, eng.Store().Outbox("a consumer").Register(ctx))
+	check(t, eng.Inside().Store.Outbox("a consumer").Register(ctx))
 	_, err = eng.Pay(ctx, payment("shop-1", "logged"))
 	check(t, err)
 	check(t, eng.Close(ctx))

@@ -50,7 +50,7 @@ func Folder(ctx context.Context, eng *engine.Engine, dir string, opts Options) (
 	for _, info := range files {
 		name := redact.Text(info.Name())
 		id := store.Digest(info.Name(), fmt.Sprint(info.Size(), info.ModTime().Unix()))
-		if mine, err := eng.Store().ClaimFile(ctx, id, name, fileLease); err != nil {
+		if mine, err := eng.Inside().Store.ClaimFile(ctx, id, name, fileLease); err != nil {
 			return report, fmt.Errorf("reconcile: %w", err)
 		} else if !mine {
 			continue
@@ -71,7 +71,7 @@ func Folder(ctx context.Context, eng *engine.Engine, dir string, opts Options) (
 			report.Reports = append(report.Reports, one)
 		}
 		release, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		err = cmp.Or(err, eng.Store().ReleaseFile(release, id, done && err == nil))
+		err = cmp.Or(err, eng.Inside().Store.ReleaseFile(release, id, done && err == nil))
 		if cancel(); err != nil {
 			return report, err
 		}

@@ -158,7 +158,7 @@ func Files(ctx context.Context, eng *engine.Engine, paths []string, opts Options
 
 func newRun(eng *engine.Engine, opts Options) *run {
 	return &run{
-		eng: eng, store: eng.Store(), opts: opts, judged: map[claim]*source{},
+		eng: eng, store: eng.Inside().Store, opts: opts, judged: map[claim]*source{},
 		report: Report{DryRun: opts.DryRun, Files: []FileReport{}, Kinds: map[engine.Reason]int{}, Findings: []Finding{}},
 	}
 }

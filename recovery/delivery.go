@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/redact"
 	"github.com/payonce/payonce/internal/store"
 )
@@ -29,7 +30,7 @@ func (d *delivery) run(ctx context.Context, eng *engine.Engine) error {
 	if d.Record == nil || d.Record.Damage != nil || int(d.Last) > len(d.Record.Entries) {
 		return d.backOff(ctx, errors.New("the payment's journal is damaged"))
 	}
-	for i, event := range eng.Events(d.Record, d.First, d.Last) {
+	for i, event := range eng.Inside().Events(d.Record, d.First, d.Last) {
 		// A version can have two events, so it is done only when the next begins.
 		if version := int32(event.Payment.Version); i > 0 && version > d.First {
 			d.advance(version)
@@ -62,7 +63,7 @@ func (d *delivery) backOff(ctx context.Context, refusal error) error {
 	d.to.refused.Add(1)
 	d.tally.add(func(sum *Report) { sum.Undelivered++ })
 	d.to.log.Warn().Str("payment", d.PaymentID.PaymentID()).Str("error", d.LastError).Msg("an event was not delivered")
-	return d.settle(ctx, engine.Backoff(int(d.Tries), maxEventBackoff))
+	return d.settle(ctx, pace.Backoff(int(d.Tries), maxEventBackoff))
 }
 
 func (d *delivery) settle(ctx context.Context, wait time.Duration) error {

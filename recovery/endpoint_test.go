@@ -69,7 +69,7 @@ func TestAURLsFailuresFollowNoRedirectAndQuoteNoCredentials(t *testing.T) {
 	for i, want := range []string{"HTTP 307", "EOF"} {
 		equal(t, "report", r.once(cfg), recovery.Report{Undelivered: 1})
 		equal(t, "requests", requests.Load(), int64(i+1))
-		equal(t, "stored error", must(r.Store().Consumers(t.Context()))[0].LastError, want)
+		equal(t, "stored error", must(r.Inside().Store.Consumers(t.Context()))[0].LastError, want)
 		equal(t, "error in the log", strings.Contains(log.String(), want), true)
 		r.Advance(time.Second)
 	}

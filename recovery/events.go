@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/store"
 )
 
@@ -62,7 +63,7 @@ func (r *Recovery) addConsumer(field, name string, handle handler) error {
 		return fmt.Errorf("Config.Consumer and Config.EventURLConsumer are both %q, so each would miss the other's events: give each a name of its own", name)
 	}
 	c := &consumer{name: name, handle: handle, timeout: r.cfg.EventTimeout, outbox: r.store.Outbox(name)}
-	traffic := func() engine.Traffic { return engine.Traffic{Answered: c.taken.Load(), Failed: c.refused.Load()} }
+	traffic := func() pace.Traffic { return pace.Traffic{Answered: c.taken.Load(), Failed: c.refused.Load()} }
 	log := r.cfg.Logger.With().Str("consumer", name).Logger()
 	c.pacer = newPacer(traffic, 0, log)
 	c.log = log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Second}) // the rest are counted, and stored

@@ -8,7 +8,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/time/rate"
 
-	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/pace"
 )
 
 const (
@@ -30,13 +30,13 @@ const (
 
 // pacer decides how fast work goes to one provider or consumer.
 type pacer struct {
-	traffic func() engine.Traffic
+	traffic func() pace.Traffic
 	fixed   rate.Limit
 	log     zerolog.Logger
 	now     func() time.Time
 
 	mu         sync.Mutex
-	seen       engine.Traffic
+	seen       pace.Traffic
 	unanswered int64 // failures since the latest answer
 	answeredAt time.Time
 	limiter    *rate.Limiter
@@ -49,7 +49,7 @@ type pacer struct {
 }
 
 // newPacer sets no fixed limit for a perSecond of zero.
-func newPacer(traffic func() engine.Traffic, perSecond float64, log zerolog.Logger) *pacer {
+func newPacer(traffic func() pace.Traffic, perSecond float64, log zerolog.Logger) *pacer {
 	p := &pacer{traffic: traffic, fixed: rate.Inf, log: log, now: time.Now, seen: traffic(), observedAt: time.Now()}
 	if perSecond > 0 {
 		p.fixed = rate.Limit(perSecond)

@@ -6,19 +6,19 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/pace"
 )
 
 // simulation is an endless backlog, on a clock of its own.
 type simulation struct {
 	now     time.Time
-	traffic engine.Traffic
+	traffic pace.Traffic
 	pace    *queuePace
 }
 
 func simulate(perSecond float64) *simulation {
 	s := new(simulation)
-	s.pace = newPacer(func() engine.Traffic { return s.traffic }, perSecond, zerolog.Nop()).share()
+	s.pace = newPacer(func() pace.Traffic { return s.traffic }, perSecond, zerolog.Nop()).share()
 	s.now = time.Now()
 	s.pace.now = func() time.Time { return s.now }
 	return s

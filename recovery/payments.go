@@ -18,7 +18,7 @@ func (r *Recovery) lanePumps(t *tally) (pumps []*pump) {
 		pumps = append(pumps,
 			r.lanePump(t, from, store.QueueReady, r.cfg.Concurrency, from.pacer.share()),
 			r.lanePump(t, from, store.QueueRetry, r.cfg.Concurrency, from.pacer.share()))
-		if r.eng.HasHook() {
+		if r.eng.Inside().HasHook {
 			// Hooks share half of the pool. More workers would only queue for it,
 			// ahead of live checkouts.
 			workers := min(max(int(r.store.Pool().Stat().MaxConns())/4, 2), r.cfg.Concurrency)
@@ -32,19 +32,15 @@ func (r *Recovery) lanePump(t *tally, from source, queue store.Queue, workers in
 	p := newPump(workers, pace, t.blaming("resume "+from.name+" payments"))
 	p.due = func(ctx context.Context) (int, error) { return r.store.DueLanes(ctx, from.identity, queue) }
 	p.claim = func(ctx context.Context, limit int, probe bool) ([]job, error) {
-		claim := r.store.Claim
-		if probe {
-			claim = r.store.ClaimProbes
-		}
-		claims, err := claim(ctx, from.identity, queue, limit)
+		claims, err := r.store.Claim(ctx, from.identity, queue, probe, limit)
 		return jobsFor(claims, func(ctx context.Context, claim store.Claim) error {
-			resumed, err := r.eng.Resume(ctx, claim)
+			resumed, err := r.eng.Inside().Resume(ctx, claim)
 			t.add(func(sum *Report) {
 				sum.Resumed++
 				switch {
 				case resumed.Finished:
 					sum.Finished++
-				case resumed.Failure != "" || err != nil:
+				case resumed.Failed || err != nil:
 					sum.Failed++
 				}
 			})
@@ -63,7 +59,7 @@ func (r *Recovery) noticePumps(t *tally) (pumps []*pump) {
 		p.claim = func(ctx context.Context, limit int, _ bool) ([]job, error) {
 			items, err := r.store.ClaimNotices(ctx, from.identity, limit)
 			return jobsFor(items, func(ctx context.Context, item store.InboxItem) error {
-				done, err := r.eng.ResumeNotice(ctx, item)
+				done, err := r.eng.Inside().ResumeNotice(ctx, item)
 				if done && err == nil {
 					t.add(func(sum *Report) { sum.Notices++ })
 				}

@@ -49,7 +49,7 @@ func TestWhatIsUnresolvedOutlastsRetention(t *testing.T) {
 	psp.Script(provider.Authorise, unknown, sandbox.Fault{Failure: sandbox.LostReply})
 	r.once(recovery.Config{})
 	id, _ := store.ParsePaymentID(must(r.Pay(t.Context(), request("in review"))).ID)
-	must(r.Store().OpenReviews(t.Context(), store.Review{ID: id, PaymentID: id, Reason: engine.ReasonConflictingReport}))
+	must(r.Inside().Store.OpenReviews(t.Context(), store.Review{ID: id, PaymentID: id, Reason: engine.ReasonConflictingReport}))
 	r.pay("finished", 1)
 
 	r.Advance(400 * day)

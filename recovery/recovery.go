@@ -23,6 +23,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/schedule"
 	"github.com/payonce/payonce/internal/store"
 )
@@ -47,7 +48,7 @@ func New(eng *engine.Engine, cfg Config) (_ *Recovery, err error) {
 	if eng == nil {
 		return nil, errors.New("the engine is nil")
 	}
-	r := &Recovery{eng: eng, store: eng.Store()}
+	r := &Recovery{eng: eng, store: eng.Inside().Store}
 	if r.cfg, err = cfg.complete(eng.Providers()); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func New(eng *engine.Engine, cfg Config) (_ *Recovery, err error) {
 	}
 	for _, p := range eng.Providers() {
 		info := p.Info()
-		traffic := func() engine.Traffic { return eng.Traffic(info.Name) }
+		traffic := func() pace.Traffic { return eng.Inside().Traffic(info.Name) }
 		log := cfg.Logger.With().Str("provider", info.Name).Logger()
 		r.sources = append(r.sources, source{info.Name, info.Identity(), newPacer(traffic, cfg.Rates[info.Name], log)})
 	}
@@ -168,7 +169,7 @@ func (r *Recovery) beat(ctx context.Context, t *tally) {
 		identities[i] = from.identity
 	}
 	chore(ctx, t.blaming("record the sweep"), func(ctx context.Context) (bool, error) {
-		return false, r.store.RecordSweep(ctx, identities, r.eng.HasHook())
+		return false, r.store.RecordSweep(ctx, identities, r.eng.Inside().HasHook)
 	})
 }
 

@@ -37,7 +37,7 @@ is stored, so it cannot be shown again.`,
 			if err != nil {
 				return err
 			}
-			key, secret, err := eng.Store().CreateAPIKey(cmd.Context(), account)
+			key, secret, err := eng.Inside().Store.CreateAPIKey(cmd.Context(), account)
 			if err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func (a *app) apikeyList() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			keys, err := eng.Store().APIKeys(cmd.Context(), account)
+			keys, err := eng.Inside().Store.APIKeys(cmd.Context(), account)
 			if err != nil {
 				return err
 			}
@@ -96,7 +96,7 @@ func (a *app) apikeyRevoke() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			key, err := eng.Store().RevokeAPIKey(cmd.Context(), args[0])
+			key, err := eng.Inside().Store.RevokeAPIKey(cmd.Context(), args[0])
 			if errors.Is(err, store.ErrNoAPIKey) { // the argument is not repeated: it may be a secret
 				return fmt.Errorf("%w: give an id from '%s', not a secret", err, a.suggest("apikey", "list"))
 			}

@@ -17,7 +17,7 @@ func (a *app) consumersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			consumers, err := eng.Store().Consumers(cmd.Context())
+			consumers, err := eng.Inside().Store.Consumers(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -28,7 +28,7 @@ func (a *app) consumersCommand() *cobra.Command {
 			for i, c := range consumers {
 				oldest := "-"
 				if c.Backlog > 0 {
-					oldest = span(eng.Store().Now().Sub(c.Oldest))
+					oldest = span(eng.Inside().Store.Now().Sub(c.Oldest))
 				}
 				rows[i] = []string{c.Name, timestamp(c.RegisteredAt), fmt.Sprint(c.Backlog), fmt.Sprint(c.Failing), oldest, c.LastError}
 			}
@@ -51,7 +51,7 @@ func (a *app) consumersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		removed, err := eng.Store().RemoveConsumer(cmd.Context(), args[0], by.Who, by.Why)
+		removed, err := eng.Inside().Store.RemoveConsumer(cmd.Context(), args[0], by.Who, by.Why)
 		if err != nil {
 			return err
 		}

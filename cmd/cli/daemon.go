@@ -98,7 +98,7 @@ func (a *app) runService(ctx context.Context, s *service) error {
 	limit := s.recovery.DrainTimeout
 	deadline, stop := afterGrace(ctx, limit)
 	defer stop()
-	health := &health{serving: ctx, store: eng.Store()}
+	health := &health{serving: ctx, store: eng.Inside().Store}
 	started := a.log.Info().Str("version", buildVersion()).Strs("providers", identities(eng))
 	if private != nil {
 		if err := exported.observe(eng, a.log); err != nil {

@@ -67,7 +67,7 @@ func (m *metrics) observe(eng *engine.Engine, log zerolog.Logger) (err error) {
 		}
 		ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 		defer cancel()
-		status, err := eng.Store().Status(ctx)
+		status, err := eng.Inside().Store.Status(ctx)
 		if set(gaugeStatusUp, oneIf(err == nil)); err != nil {
 			log.Warn().Err(err).Msg("a scrape could not read the status")
 			return nil

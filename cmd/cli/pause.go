@@ -69,7 +69,7 @@ func checkProvider(ctx context.Context, eng *engine.Engine, name string) error {
 	if slices.Contains(known, name) {
 		return nil
 	}
-	status, err := eng.Store().Status(ctx)
+	status, err := eng.Inside().Store.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ finish. Checkout, callers' own retries and webhooks carry on.`,
 		Example: "  payonce pause stripe --why 'outage at the provider'",
 	}, func(ctx context.Context, eng *engine.Engine, by engine.Operator, r *pauseResult) (err error) {
 		r.Paused = true
-		r.Changed, err = eng.Store().Pause(ctx, r.Provider, by.Who, by.Why)
+		r.Changed, err = eng.Inside().Store.Pause(ctx, r.Provider, by.Who, by.Why)
 		return err
 	})
 }
@@ -125,7 +125,7 @@ needs the provider's settings, but makes no call to it.`,
 			}
 			a.note("Marked %d open payments as restored.", r.Marked)
 		}
-		r.Changed, err = eng.Store().Unpause(ctx, r.Provider, by.Who, by.Why)
+		r.Changed, err = eng.Inside().Store.Unpause(ctx, r.Provider, by.Who, by.Why)
 		return err
 	})
 	cmd.Flags().Var((*timeFlag)(&restoredFrom), "restored-from", "when the backup was taken; if unsure, give an earlier time")
@@ -134,7 +134,7 @@ needs the provider's settings, but makes no call to it.`,
 
 // markRestored leaves the provider paused, whether or not it was.
 func markRestored(ctx context.Context, eng *engine.Engine, by engine.Operator, provider string, from time.Time) (int, error) {
-	s := eng.Store()
+	s := eng.Inside().Store
 	if from.After(s.Now()) {
 		return 0, badUsage("--restored-from is in the future: give the time of the backup")
 	}

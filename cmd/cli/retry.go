@@ -121,11 +121,11 @@ func (r *retrier) choose(ctx context.Context, filter store.StuckFilter) ([]strin
 	if err := checkFilter(ctx, r.eng, filter); err != nil {
 		return nil, err
 	}
-	ids, providers, err := openPayments(ctx, r.eng.Store(), filter)
+	ids, providers, err := openPayments(ctx, r.eng.Inside().Store, filter)
 	if err != nil || r.req.DryRun {
 		return ids, err
 	}
-	pauses, err := r.eng.Store().Paused(ctx)
+	pauses, err := r.eng.Inside().Store.Paused(ctx)
 	for _, pause := range pauses {
 		if providers[pause.Provider] {
 			return nil, fmt.Errorf("%s was paused by %q (%q): resume it first, or retry single payments by id", pause.Provider, pause.Who, pause.Why)
@@ -157,7 +157,7 @@ func (r *retrier) try(ctx context.Context, id string) ([]engine.Try, error) {
 	if err != nil || req.DryRun || !slices.ContainsFunc(tries, func(t engine.Try) bool { return t.Reason != "" }) {
 		return tries, err
 	}
-	if until := r.eng.Traffic(p.Provider).QuietUntil; time.Since(until) < afterThrottle {
+	if until := r.eng.Inside().Traffic(p.Provider).QuietUntil; time.Since(until) < afterThrottle {
 		r.mu.Lock()
 		r.quietUntil = slices.MaxFunc([]time.Time{r.quietUntil, until, time.Now().Add(afterThrottle)}, time.Time.Compare)
 		r.mu.Unlock()
@@ -184,7 +184,7 @@ func (r *retrier) awaitQuiet(ctx context.Context) error {
 // reports whether one may have moved it on.
 func (r *retrier) awaitOthers(ctx context.Context, paymentID string) (waited bool, err error) {
 	id, _ := store.ParsePaymentID(paymentID) // checked on the way in
-	s := r.eng.Store()
+	s := r.eng.Inside().Store
 	for start := time.Now(); time.Since(start) < maxRetryWait; waited = true {
 		record, err := s.Load(ctx, id)
 		if err != nil || record == nil {

@@ -61,7 +61,7 @@ provider's id of it. Every account is searched unless --account is given.`,
 		if a.json {
 			return a.printJSON(s)
 		}
-		return a.printStory(s, eng.Store().Now())
+		return a.printStory(s, eng.Inside().Store.Now())
 	}
 	return cmd
 }
@@ -93,10 +93,10 @@ func (a *app) readStory(ctx context.Context, eng *engine.Engine, p *engine.Payme
 	if s.Operations, err = eng.Operations(ctx, p.Account, p.ID); err != nil {
 		return s, err
 	}
-	if s.Open, err = a.openItems(ctx, eng.Store(), store.StuckFilter{Account: &p.Account, Payment: id}, 0); err != nil {
+	if s.Open, err = a.openItems(ctx, eng.Inside().Store, store.StuckFilter{Account: &p.Account, Payment: id}, 0); err != nil {
 		return s, err
 	}
-	s.Actions, err = eng.Store().Actions(ctx, id)
+	s.Actions, err = eng.Inside().Store.Actions(ctx, id)
 	return s, err
 }
 

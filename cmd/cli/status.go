@@ -58,7 +58,7 @@ func (a *app) status(ctx context.Context, longTransaction time.Duration) error {
 	if err != nil {
 		return err
 	}
-	status, err := eng.Store().Status(ctx)
+	status, err := eng.Inside().Store.Status(ctx)
 	if err != nil {
 		return err
 	}

@@ -140,7 +140,7 @@ runbook has an entry for each reason.`,
 		if err := checkFilter(cmd.Context(), eng, filter); err != nil {
 			return err
 		}
-		return a.stuck(cmd.Context(), eng.Store(), filter, int(limit))
+		return a.stuck(cmd.Context(), eng.Inside().Store, filter, int(limit))
 	}
 	return cmd
 }

@@ -89,7 +89,7 @@ func (e *Engine) Advance(d time.Duration) {
 		LANGUAGE sql VOLATILE AS $$ SELECT clock_timestamp() + %d * interval '1 microsecond' $$`, e.Schema, e.ahead.Microseconds()))
 	for _, running := range e.engines {
 		if err == nil {
-			_, err = running.Store().ReadClock(ctx)
+			_, err = running.Inside().Store.ReadClock(ctx)
 		}
 	}
 	if err != nil {

@@ -47,7 +47,7 @@ func connect(t *testing.T, cfg client.Config) *client.Client {
 // the client and the engine.
 func serve(t *testing.T) (*enginetest.Engine, client.Config) {
 	eng := enginetest.New(t, nil, engine.Config{})
-	_, secret, err := eng.Store().CreateAPIKey(t.Context(), "")
+	_, secret, err := eng.Inside().Store.CreateAPIKey(t.Context(), "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/httpapi/internal/wire"
+	"github.com/payonce/payonce/internal/pace"
 	"github.com/payonce/payonce/internal/redact"
 )
 
@@ -50,7 +51,7 @@ func send[Body any](ctx context.Context, c *Client, req request, whole func(*Bod
 		if failure.RetryAfter = a.retryAfter; tries < c.cfg.MaxTries && a.retryAfter <= maxRetryAfter {
 			// Added to Retry-After, the jitter also spreads those who were all told the same.
 			select {
-			case <-time.After(a.retryAfter + engine.Backoff(tries, c.cfg.MaxBackoff)):
+			case <-time.After(a.retryAfter + pace.Backoff(tries, c.cfg.MaxBackoff)):
 				continue
 			case <-ctx.Done():
 			}

@@ -73,7 +73,7 @@ func openDatabase(ctx context.Context, shared bool, secrets *canaries) (_ *datab
 		return nil, err
 	}
 	for _, account := range accounts {
-		_, secret, err := eng.Store().CreateAPIKey(ctx, account)
+		_, secret, err := eng.Inside().Store.CreateAPIKey(ctx, account)
 		if err != nil {
 			return nil, err
 		}

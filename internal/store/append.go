@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/payonce/payonce/provider"
 )
@@ -45,9 +44,9 @@ type Appended struct {
 func (s *Store) Append(ctx context.Context, w Write) (Appended, error) {
 	w.encode()
 	if w.Alone {
-		return s.appends.doAlone(ctx, &w)
+		return s.appends.doAlone(ctx, w)
 	}
-	return s.appends.do(ctx, &w)
+	return s.appends.do(ctx, w)
 }
 
 // AppendAfter commits w in a transaction of its own, together with what first
@@ -64,7 +63,7 @@ func (s *Store) AppendAfter(ctx context.Context, limit time.Duration, w Write, f
 		return Appended{}, err
 	}
 	w.encode()
-	result, err := s.appends.doIn(ctx, tx, &w)
+	result, err := s.appends.doIn(ctx, tx, w)
 	if err != nil || !result.Won {
 		return result, err
 	}
@@ -80,88 +79,20 @@ func (w *Write) encode() {
 	}
 }
 
-var appendSQL = "SELECT payonce.append_entries(" + placeholders(57) + ")"
+const appendSQL = "SELECT payonce.append_entries($1, $2, $3, $4, $5, $6)"
 
-func (s *Store) appendBatch(ctx context.Context, db querier, lockWait time.Duration, in []*Write) ([]Appended, error) {
+func (s *Store) appendBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Write) ([]Appended, error) {
 	rows := slices.Clone(in)
 	slices.SortFunc(rows, func(a, b *Write) int { return cmp.Compare(a.Header.Number, b.Header.Number) })
-	var keys, sets, closes, frees []*Write
-	for _, w := range rows {
-		if w.NewKey != nil {
-			keys = append(keys, w)
-		}
-		if w.SetLane != nil {
-			sets = append(sets, w)
-		}
-		if w.CloseLane != 0 {
-			closes = append(closes, w)
-		}
-		if w.FreesOrder {
-			frees = append(frees, w)
-		}
-	}
-	var (
-		stamp     = func(w *Write) int64 { return w.Entry.Stamp }
-		account   = func(w *Write) string { return w.Header.Account }
-		number    = func(w *Write) int64 { return w.Header.Number }
-		paymentID = func(w *Write) pgtype.UUID { return w.Header.ID.uuid() }
-		version   = func(w *Write) int32 { return w.Version }
-		keyID     = func(w *Write) pgtype.UUID { return w.Entry.KeyID.uuid() }
-		actor     = func(w *Write) string { return w.Entry.Actor }
-	)
-	now, stamps, err := s.write(ctx, db, s.appendSQL,
-		s.scope(in[0].Header.Account),
-		lockWait.Milliseconds(),
-		slices.ContainsFunc(rows, func(w *Write) bool { return w.Repeat }),
-
-		column(rows, stamp),
-		column(rows, func(w *Write) int64 { return w.PriorStamp }),
-		column(rows, account), column(rows, number), column(rows, version), column(rows, keyID),
-		column(rows, func(w *Write) bool { return w.NewKey != nil }),
-		column(rows, actor),
-		column(rows, func(w *Write) string { return string(w.Entry.State) }),
-		column(rows, func(w *Write) int64 { return w.Totals.Authorised }),
-		column(rows, func(w *Write) int64 { return w.Totals.Captured }),
-		column(rows, func(w *Write) int64 { return w.Totals.Refunded }),
-		column(rows, func(w *Write) int64 { return w.Totals.Reserved }),
-		column(rows, func(w *Write) int64 { return w.Totals.ChargedBack }),
-		column(rows, func(w *Write) int32 { return w.Entry.Op }),
-		column(rows, func(w *Write) string { return string(w.OpKind) }),
-		column(rows, func(w *Write) string { return string(w.Entry.Status) }),
-		column(rows, func(w *Write) string { return w.Entry.Ref }),
-		column(rows, func(w *Write) int64 { return w.Posted }),
-		column(rows, func(w *Write) string { return string(w.Entry.Opens) }),
-		column(rows, func(w *Write) int64 { return w.Entry.OpensAmount }),
-		column(rows, func(w *Write) bool { return w.Entry.OpensFinal }),
-		column(rows, func(w *Write) bool { return w.Entry.OpensSent }),
-		column(rows, func(w *Write) pgtype.Timestamptz { return nullTime(w.Entry.HoldUntil) }),
-		column(rows, func(w *Write) string { return w.detail }),
-
-		column(keys, stamp), column(keys, keyID), column(keys, account), column(keys, number),
-		column(keys, func(w *Write) string { return w.NewKey.Key }),
-		column(keys, func(w *Write) string { return string(w.NewKey.Verb) }),
-		column(keys, actor),
-		column(keys, func(w *Write) string { return w.request }),
-
-		column(sets, stamp), column(sets, account), column(sets, number),
-		column(sets, func(w *Write) int32 { return w.SetLane.No }),
-		column(sets, paymentID),
-		column(sets, func(w *Write) string { return w.Header.Provider }),
-		column(sets, version),
-		column(sets, func(w *Write) string { return string(w.SetLane.Queue) }),
-		column(sets, func(w *Write) string { return string(w.SetLane.Reason) }),
-		column(sets, func(w *Write) pgtype.Timestamptz { return nullTime(w.SetLane.Due) }),
-		column(sets, func(w *Write) int64 { return w.SetLane.Holder }),
-		column(sets, func(w *Write) int32 { return w.SetLane.Tries }),
-		column(sets, func(w *Write) string { return w.SetLane.LastError }),
-
-		column(closes, stamp), column(closes, account), column(closes, number),
-		column(closes, func(w *Write) int32 { return w.CloseLane }),
-
-		column(frees, stamp), column(frees, account), column(frees, paymentID),
-
-		column(rows, func(w *Write) pgtype.UUID { return pgtype.UUID{Bytes: w.Header.ID, Valid: w.HasEvents} }),
-	)
+	c := s.newCall(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(w *Write) bool { return w.Repeat }))
+	array(c, rows, func(w *Write) bool { return w.NewKey != nil }, (*call).newKey)
+	array(c, rows, func(w *Write) bool { return w.SetLane != nil }, func(c *call, w *Write) {
+		c.lane(w.Entry.Stamp, w.Header, w.Version, w.SetLane)
+	})
+	array(c, rows, func(w *Write) bool { return w.CloseLane != 0 }, (*call).ending)
+	array(c, rows, func(w *Write) bool { return w.FreesOrder }, (*call).ending)
+	array(c, rows, nil, (*call).entry)
+	now, stamps, err := s.write(ctx, tx, s.appendSQL, c)
 	if err != nil {
 		return nil, err
 	}
@@ -169,4 +100,57 @@ func (s *Store) appendBatch(ctx context.Context, db querier, lockWait time.Durat
 	return column(in, func(w *Write) Appended {
 		return Appended{allWon || slices.Contains(stamps, w.Entry.Stamp), now}
 	}), nil
+}
+
+// entry writes a payonce.entry_row.
+func (c *call) entry(w *Write) {
+	e := &w.Entry
+	c.int64(e.Stamp)
+	c.int64(w.PriorStamp)
+	c.int64(w.Header.Number)
+	c.int64(w.Totals.Authorised)
+	c.int64(w.Totals.Captured)
+	c.int64(w.Totals.Refunded)
+	c.int64(w.Totals.Reserved)
+	c.int64(w.Totals.ChargedBack)
+	c.int64(w.Posted)
+	c.int64(e.OpensAmount)
+	c.int32(w.Version)
+	c.int32(e.Op)
+	c.id(e.KeyID)
+	c.id(w.Header.ID)
+	c.bool(w.NewKey != nil)
+	c.bool(w.HasEvents)
+	c.bool(e.OpensFinal)
+	c.bool(e.OpensSent)
+	c.text(w.Header.Account)
+	c.text(e.Actor)
+	c.text(string(e.State))
+	c.optionalText(string(w.OpKind))
+	c.optionalText(string(e.Status))
+	c.optionalText(e.Ref)
+	c.optionalText(string(e.Opens))
+	c.time(e.HoldUntil)
+	c.json(w.detail)
+}
+
+// newKey writes a payonce.key_row.
+func (c *call) newKey(w *Write) {
+	c.int64(w.Entry.Stamp)
+	c.int64(w.Header.Number)
+	c.id(w.Entry.KeyID)
+	c.text(w.Header.Account)
+	c.text(w.NewKey.Key)
+	c.text(string(w.NewKey.Verb))
+	c.text(w.Entry.Actor)
+	c.json(w.request)
+}
+
+// ending writes a payonce.ending_row.
+func (c *call) ending(w *Write) {
+	c.int64(w.Entry.Stamp)
+	c.int64(w.Header.Number)
+	c.int32(w.CloseLane)
+	c.id(w.Header.ID)
+	c.text(w.Header.Account)
 }

@@ -2,53 +2,44 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5"
 )
 
 const (
-	maxBatch = 512
-	// Another batch starts beside a running one only for this many rows:
-	// fewer are cheaper to leave for the next.
-	parallelFrom = 64
-	maxRunning   = 4
-	// batchTimeout frees the writer from a database that has stopped answering.
-	batchTimeout = 10 * time.Second
-
-	// A batch waits briefly for a row lock, since everyone in it waits too.
-	// Its parts wait less, as they already know that a row is blocked. A row
-	// that is alone holds up nobody.
-	batchLockWait = 20 * time.Millisecond
-	partLockWait  = 5 * time.Millisecond
-	aloneLockWait = 50 * time.Millisecond
-	// txLockWait is longer, because giving up aborts the caller's transaction.
-	txLockWait = 10 * time.Second
+	maxBatch = 256
+	// From goodBatch rows on, the rows cost far more than the statement, and
+	// there is no reason to wait for others.
+	goodBatch = 96
+	// A batch that has been out for overdue holds the next one back no longer,
+	// up to maxRunning of them.
+	overdue    = 50 * time.Millisecond
+	maxRunning = 4
 )
 
-// ErrContended means that another transaction was in the way, and that nothing
-// was written.
-var ErrContended = errors.New("another transaction holds this key, order or payment")
-
-// batchFunc runs one statement, and returns a result for each input.
-type batchFunc[In, Out any] func(ctx context.Context, db querier, lockWait time.Duration, in []In) ([]Out, error)
+// batchFunc runs one statement, in tx if that is not nil, and returns a result for each input.
+type batchFunc[In, Out any] func(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*In) ([]Out, error)
 
 // batcher is group commit. Nothing waits for a timer: a lone row goes at once,
 // and a batch is whatever queued during the one before. The queue is bounded
 // by the engine's limit on calls in flight.
 type batcher[In, Out any] struct {
-	db  querier
 	run batchFunc[In, Out]
 	// account, if set, keeps each statement to the rows of one account.
-	account func(In) string
+	account func(*In) string
+	crowd   *crowd
 
 	mu      sync.Mutex
 	queue   []*job[In, Out]
 	running int
+	taken   time.Time // of the latest batch
+	// filled is set while a writer gathers its batch, and closed if that becomes a good one.
+	filled chan struct{}
+
+	// spare holds finished jobs, which would be a sixth of a payment's garbage.
+	spare sync.Pool
 
 	// These limit the connections that blocked rows can occupy.
 	parts, alone chan struct{}
@@ -59,27 +50,51 @@ type job[In, Out any] struct {
 	in   In
 	out  Out
 	err  error
+	wave *wave
 	done chan struct{}
 }
 
-func newBatcher[In, Out any](db querier, run batchFunc[In, Out]) *batcher[In, Out] {
-	return &batcher[In, Out]{db: db, run: run, parts: make(chan struct{}, 2), alone: make(chan struct{}, 1)}
+func newBatcher[In, Out any](s *Store, run batchFunc[In, Out]) *batcher[In, Out] {
+	return &batcher[In, Out]{run: run, crowd: s.crowd, parts: make(chan struct{}, 2), alone: make(chan struct{}, 1)}
+}
+
+func (b *batcher[In, Out]) newJob(ctx context.Context, in *In) *job[In, Out] {
+	j, ok := b.spare.Get().(*job[In, Out])
+	if !ok {
+		j = &job[In, Out]{done: make(chan struct{}, 1)}
+	}
+	j.ctx, j.in = ctx, *in
+	return j
+}
+
+// finish takes the result of a job that is done.
+func (b *batcher[In, Out]) finish(j *job[In, Out]) (Out, error) {
+	out, err := j.out, j.err
+	j.wave.woke()
+	*j = job[In, Out]{done: j.done}
+	b.spare.Put(j)
+	return out, err
 }
 
 // do returns once the statement that carried in has committed.
 func (b *batcher[In, Out]) do(ctx context.Context, in In) (out Out, err error) {
-	j := &job[In, Out]{ctx: ctx, in: in, done: make(chan struct{})}
+	j := b.newJob(ctx, &in)
 	b.mu.Lock()
 	b.queue = append(b.queue, j)
-	if b.running == 0 || b.running < maxRunning && len(b.queue) >= parallelFrom {
-		b.running++
-		go b.drain(b.take())
+	if b.filled != nil && len(b.queue) == goodBatch {
+		close(b.filled)
+	} else if b.admit() {
+		go b.drain()
 	}
 	b.mu.Unlock()
 	select {
 	case <-j.done:
-		return j.out, j.err
+		return b.finish(j)
 	case <-ctx.Done():
+		go func() {
+			<-j.done
+			_, _ = b.finish(j)
+		}()
 		return out, ctx.Err()
 	}
 }
@@ -92,105 +107,64 @@ func (b *batcher[In, Out]) doAlone(ctx context.Context, in In) (out Out, err err
 	case <-ctx.Done():
 		return out, ctx.Err()
 	}
-	j := &job[In, Out]{ctx: ctx, in: in, done: make(chan struct{})}
+	j := b.newJob(ctx, &in)
 	b.flush([]*job[In, Out]{j}, aloneLockWait)
-	return j.out, j.err
+	<-j.done
+	return b.finish(j)
 }
 
 // doIn runs one row in the caller's transaction.
-func (b *batcher[In, Out]) doIn(ctx context.Context, tx querier, in In) (out Out, err error) {
-	results, err := b.run(ctx, tx, txLockWait, []In{in})
+func (b *batcher[In, Out]) doIn(ctx context.Context, tx pgx.Tx, in In) (out Out, err error) {
+	results, err := b.run(ctx, tx, txLockWait, []*In{&in})
 	if err != nil {
 		return out, err
 	}
 	return results[0], nil
 }
 
-// take is called with the lock held.
-func (b *batcher[In, Out]) take() []*job[In, Out] {
-	n := min(len(b.queue), maxBatch)
-	batch := b.queue[:n:n]
-	if b.queue = b.queue[n:]; len(b.queue) == 0 {
-		b.queue = nil
+// admit reports whether another batch should start, and if so counts it. It is
+// called with the lock held.
+func (b *batcher[In, Out]) admit() bool {
+	switch {
+	case len(b.queue) == 0 || b.filled != nil:
+		return false
+	case b.running == 0,
+		b.running < maxRunning && len(b.queue) >= goodBatch && b.crowd.hasRoom(),
+		b.running < maxRunning && time.Since(b.taken) > overdue:
+		b.crowd.running.Add(1)
+		b.running, b.filled = b.running+1, make(chan struct{})
+		if len(b.queue) >= goodBatch {
+			close(b.filled)
+		}
+		return true
 	}
-	return batch
+	return false
 }
 
-func (b *batcher[In, Out]) drain(batch []*job[In, Out]) {
-	for {
+// drain runs the batch that has been admitted, and those after it.
+func (b *batcher[In, Out]) drain() {
+	for more := true; more; {
+		b.crowd.waitForWave(b.filled)
+		b.mu.Lock()
+		n := min(len(b.queue), maxBatch)
+		batch := b.queue[:n:n]
+		if b.queue, b.filled, b.taken = b.queue[n:], nil, time.Now(); len(b.queue) == 0 {
+			b.queue = nil
+		}
+		if b.admit() {
+			go b.drain()
+		}
+		b.mu.Unlock()
+
 		if b.account == nil {
 			b.flush(batch, batchLockWait)
 		} else {
 			b.flushByAccount(batch)
 		}
 		b.mu.Lock()
-		if len(b.queue) == 0 || b.running > 1 && len(b.queue) < parallelFrom {
-			b.running--
-			b.mu.Unlock()
-			return
-		}
-		batch = b.take()
+		b.running--
+		b.crowd.running.Add(-1)
+		more = b.admit()
 		b.mu.Unlock()
 	}
-}
-
-func (b *batcher[In, Out]) flush(batch []*job[In, Out], lockWait time.Duration) {
-	batch = slices.DeleteFunc(batch, func(j *job[In, Out]) bool {
-		j.err = j.ctx.Err()
-		return j.err != nil // its caller has stopped waiting
-	})
-	if len(batch) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
-	defer cancel()
-	results, err := b.run(ctx, b.db, lockWait, column(batch, func(j *job[In, Out]) In { return j.in }))
-	contended, rowAtFault := blame(err)
-	if rowAtFault && len(batch) > 1 {
-		b.split(batch)
-		return
-	}
-	if contended {
-		err = fmt.Errorf("%w: %w", ErrContended, err)
-	}
-	for i, j := range batch {
-		if j.err = err; err == nil {
-			j.out = results[i]
-		}
-		close(j.done)
-	}
-}
-
-// split retries a failed batch in parts, off the writer, so that one blocked
-// or bad row neither fails its neighbours nor stalls the batches behind it.
-func (b *batcher[In, Out]) split(batch []*job[In, Out]) {
-	for part := range slices.Chunk(batch, (len(batch)+3)/4) {
-		go func() {
-			b.parts <- struct{}{}
-			defer func() { <-b.parts }()
-			b.flush(part, partLockWait)
-		}()
-	}
-}
-
-// blame tells a statement that one of its rows made fail, and which was
-// therefore rolled back, from a failure of the database or the connection.
-func blame(err error) (contended, rowAtFault bool) {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || len(pgErr.Code) < 2 {
-		return false, false
-	}
-	switch pgErr.Code {
-	case "55P03", "40001", "40P01", "23505": // lock timeout, serialisation, deadlock, a key taken meanwhile
-		return true, true
-	}
-	class := pgErr.Code[:2]
-	return false, class == "22" || class == "23" || class == "54" // bad data, a constraint, a size limit
-}
-
-// Rejected reports whether the database refused a row for what it holds, so
-// that sending it again cannot help.
-func Rejected(err error) bool {
-	contended, rowAtFault := blame(err)
-	return rowAtFault && !contended
 }

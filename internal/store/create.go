@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Attempt is what earlier tries at one write have shown.
@@ -44,28 +43,28 @@ type Created struct {
 func (s *Store) Create(ctx context.Context, c Creation) (Created, error) {
 	c.encode()
 	if c.Alone {
-		return s.creates.doAlone(ctx, &c)
+		return s.creates.doAlone(ctx, c)
 	}
-	return s.creates.do(ctx, &c)
+	return s.creates.do(ctx, c)
 }
 
 // CreateIn is Create in the caller's transaction.
 func (s *Store) CreateIn(ctx context.Context, tx pgx.Tx, c Creation) (Created, error) {
 	c.encode()
-	return s.creates.doIn(ctx, tx, &c)
+	return s.creates.doIn(ctx, tx, c)
 }
 
 // encode runs in the caller's goroutine, to keep the writer's share small.
 func (c *Creation) encode() {
-	c.request = toJSON(&c.Intent.Request)
-	if d := &c.Header.Details; d.Customer != "" || d.Description != "" || len(d.Metadata) > 0 {
+	c.request = toJSON(c.Intent.Request)
+	if d := c.Header.Details; d.Customer != "" || d.Description != "" || len(d.Metadata) > 0 {
 		c.details = toJSON(d)
 	}
 }
 
 // toJSON encodes this package's own types. The one thing in them that JSON
 // refuses, a year beyond 9999, gives text that the database refuses in turn.
-func toJSON[T any](value *T) string {
+func toJSON[T any](value T) string {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err.Error()
@@ -73,31 +72,31 @@ func toJSON[T any](value *T) string {
 	return string(text)
 }
 
-var createSQL = "SELECT payonce.create_payments(" + placeholders(17) + ")"
+const createSQL = "SELECT payonce.create_payments($1, $2)"
 
-func (s *Store) createBatch(ctx context.Context, db querier, lockWait time.Duration, in []*Creation) ([]Created, error) {
+func (s *Store) createBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Creation) ([]Created, error) {
 	// One order of rows everywhere, so that two batches do not wait for each other.
 	rows := slices.Clone(in)
 	slices.SortFunc(rows, func(a, b *Creation) int { return bytes.Compare(a.Header.ID[:], b.Header.ID[:]) })
-	now, created, err := s.write(ctx, db, s.createSQL,
-		lockWait.Milliseconds(),
-		slices.ContainsFunc(rows, func(c *Creation) bool { return c.Repeat }),
-		s.lease.Microseconds(),
-		column(rows, func(c *Creation) int64 { return c.Stamp }),
-		column(rows, func(c *Creation) pgtype.UUID { return c.Header.ID.uuid() }),
-		column(rows, func(c *Creation) string { return c.Header.Account }),
-		column(rows, func(c *Creation) string { return c.Intent.Key }),
-		column(rows, func(c *Creation) string { return string(c.Intent.Verb) }),
-		column(rows, func(c *Creation) string { return c.Actor }),
-		column(rows, func(c *Creation) string { return c.Header.Order }),
-		column(rows, func(c *Creation) int64 { return c.Header.Amount.Minor }),
-		column(rows, func(c *Creation) string { return c.Header.Amount.Currency }),
-		column(rows, func(c *Creation) string { return c.Header.Provider }),
-		column(rows, func(c *Creation) bool { return c.Header.NeedsHook }),
-		column(rows, func(c *Creation) bool { return c.Enqueued }),
-		column(rows, func(c *Creation) string { return c.details }),
-		column(rows, func(c *Creation) string { return c.request }),
-	)
+	c := s.newCall(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(n *Creation) bool { return n.Repeat }))
+	array(c, rows, nil, func(c *call, n *Creation) {
+		c.int64(n.Stamp)
+		c.int64(s.lease.Microseconds())
+		c.int64(n.Header.Amount.Minor)
+		c.id(n.Header.ID)
+		c.bool(n.Header.NeedsHook)
+		c.bool(n.Enqueued)
+		c.text(n.Header.Account)
+		c.text(n.Intent.Key)
+		c.text(string(n.Intent.Verb))
+		c.text(n.Actor)
+		c.text(n.Header.Amount.Currency)
+		c.text(n.Header.Provider)
+		c.optionalText(n.Header.Order)
+		c.json(n.request)
+		c.json(n.details)
+	})
+	now, created, err := s.write(ctx, tx, s.createSQL, c)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/payonce/payonce/provider"
 )
@@ -45,14 +44,15 @@ func (s *Store) PutNotice(ctx context.Context, item InboxItem) error {
 	return err
 }
 
-func (s *Store) noticeBatch(ctx context.Context, db querier, lockWait time.Duration, in []InboxItem) ([]struct{}, error) {
-	err := db.QueryRow(ctx, s.sql("SELECT payonce.store_notices($1, $2, $3, $4, $5)"),
-		lockWait.Milliseconds(),
-		column(in, func(i InboxItem) pgtype.UUID { return i.id.uuid() }),
-		column(in, func(i InboxItem) string { return i.Provider }),
-		column(in, func(i InboxItem) string { return i.text }),
-		column(in, func(i InboxItem) pgtype.Timestamptz { return nullTime(i.Due) }),
-	).Scan(nil)
+func (s *Store) noticeBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*InboxItem) ([]struct{}, error) {
+	c := s.newCall("", lockWait, false)
+	array(c, in, nil, func(c *call, item *InboxItem) {
+		c.id(item.id)
+		c.time(item.Due)
+		c.text(item.Provider)
+		c.json(item.text)
+	})
+	_, _, err := s.write(ctx, tx, s.sql("SELECT payonce.store_notices($1, $2)"), c)
 	return make([]struct{}, len(in)), err
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // NewStamp returns a value, never 0, that marks one driver's writes and lease.
@@ -27,22 +26,10 @@ func (s *Store) Reschedule(ctx context.Context, r Reschedule) (bool, error) {
 	return s.reschedules.do(ctx, r)
 }
 
-func (s *Store) rescheduleBatch(ctx context.Context, db querier, lockWait time.Duration, in []Reschedule) ([]bool, error) {
-	_, positions, err := s.write(ctx, db, s.sql("SELECT payonce.reschedule_lanes("+placeholders(13)+")"),
-		s.scope(in[0].Header.Account),
-		lockWait.Milliseconds(),
-		column(in, func(r Reschedule) string { return r.Header.Account }),
-		column(in, func(r Reschedule) int64 { return r.Header.Number }),
-		column(in, func(r Reschedule) int32 { return r.Lane.No }),
-		column(in, func(r Reschedule) int32 { return r.SeenVersion }),
-		column(in, func(r Reschedule) int64 { return r.SeenHolder }),
-		column(in, func(r Reschedule) string { return string(r.Lane.Queue) }),
-		column(in, func(r Reschedule) string { return string(r.Lane.Reason) }),
-		column(in, func(r Reschedule) pgtype.Timestamptz { return nullTime(r.Lane.Due) }),
-		column(in, func(r Reschedule) int64 { return r.Lane.Holder }),
-		column(in, func(r Reschedule) int32 { return r.Lane.Tries }),
-		column(in, func(r Reschedule) string { return r.Lane.LastError }),
-	)
+func (s *Store) rescheduleBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Reschedule) ([]bool, error) {
+	c := s.newCall(in[0].Header.Account, lockWait, false)
+	array(c, in, nil, func(c *call, r *Reschedule) { c.lane(r.SeenHolder, r.Header, r.SeenVersion, &r.Lane) })
+	_, positions, err := s.write(ctx, tx, s.sql("SELECT payonce.reschedule_lanes($1, $2)"), c)
 	if err != nil {
 		return nil, err
 	}
@@ -53,6 +40,23 @@ func (s *Store) rescheduleBatch(ctx context.Context, db querier, lockWait time.D
 	return changed, nil
 }
 
+// lane writes a payonce.lane_row.
+func (c *call) lane(stamp int64, h *Header, version int32, lane *Lane) {
+	c.int64(stamp)
+	c.int64(h.Number)
+	c.int64(lane.Holder)
+	c.int32(lane.No)
+	c.int32(version)
+	c.int32(lane.Tries)
+	c.id(h.ID)
+	c.text(h.Account)
+	c.text(h.Provider)
+	c.text(string(lane.Queue))
+	c.text(string(lane.Reason))
+	c.time(lane.Due)
+	c.optionalText(lane.LastError)
+}
+
 // Claim is a lane leased for recovery.
 type Claim struct {
 	PaymentID ID
@@ -61,18 +65,19 @@ type Claim struct {
 }
 
 // Claim leases up to limit due lanes of one provider identity and queue, the
-// longest due first. It returns none while the provider is paused.
-func (s *Store) Claim(ctx context.Context, identity string, queue Queue, limit int) ([]Claim, error) {
-	return s.claimLanes(ctx, "payonce.claim_lanes", "SELECT account "+dueLanes+" ORDER BY due", identity, queue, limit)
-}
-
-const dueLanes = "FROM payonce.work WHERE provider = $1 AND queue = $2 AND due <= (SELECT payonce.clock())"
-
-func (s *Store) claimLanes(ctx context.Context, function, candidates, identity string, queue Queue, limit int) ([]Claim, error) {
+// longest due first. A probe, for a provider that seems to be down, takes those
+// likeliest to succeed instead. It returns none while the provider is paused.
+func (s *Store) Claim(ctx context.Context, identity string, queue Queue, probe bool, limit int) ([]Claim, error) {
+	const due = "FROM payonce.work WHERE provider = $1 AND queue = $2 AND due <= (SELECT payonce.clock())"
+	candidates := "SELECT account " + due + " ORDER BY due"
+	if probe {
+		candidates = `SELECT account FROM (SELECT account, payment, tries, due ` + due + ` ORDER BY due DESC LIMIT 2000) latest
+			ORDER BY tries, due DESC, payment DESC`
+	}
 	holder := NewStamp()
 	return claimShares(ctx, s, limit, candidates, []any{identity, string(queue)}, func(part share) ([]Claim, error) {
-		rows, _ := s.pool.Query(ctx, s.sql("SELECT *, $5::bigint FROM "+function+"("+placeholders(6)+")"),
-			part.Scope, identity, string(queue), part.Limit, holder, s.lease.Microseconds())
+		rows, _ := s.pool.Query(ctx, s.sql("SELECT *, $6::bigint FROM payonce.claim_lanes($1, $2, $3, $4, $5, $6, $7)"),
+			part.Scope, identity, string(queue), probe, part.Limit, holder, s.lease.Microseconds())
 		return pgx.CollectRows(rows, pgx.RowToStructByPos[Claim])
 	})
 }

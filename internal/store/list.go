@@ -53,7 +53,7 @@ func (s *Store) List(ctx context.Context, q ListQuery) (records []*Record, err e
 		rows, _ := tx.Query(ctx, s.sql(q.sql()), args)
 		ids, err := pgx.CollectRows(rows, pgx.RowTo[ID])
 		if err == nil {
-			records, err = s.loadBatch(ctx, tx, 0, ids)
+			records, err = s.load(ctx, tx, ids)
 		}
 		return err
 	})

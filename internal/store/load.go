@@ -28,7 +28,11 @@ func (s *Store) LoadIn(ctx context.Context, tx pgx.Tx, key ID) (*Record, error) 
 
 // LoadAll is Load for many keys in one statement.
 func (s *Store) LoadAll(ctx context.Context, keys []ID) ([]*Record, error) {
-	return s.loadBatch(ctx, s.pool, 0, keys)
+	return s.load(ctx, nil, keys)
+}
+
+func (s *Store) loadBatch(ctx context.Context, tx pgx.Tx, _ time.Duration, keys []*ID) ([]*Record, error) {
+	return s.load(ctx, tx, column(keys, func(key *ID) ID { return *key }))
 }
 
 const loadSQL = "SELECT * FROM payonce.load_payments($1)"
@@ -51,10 +55,10 @@ type loadedRow struct {
 	queue, reason, lastError                pgtype.Text
 }
 
-func (s *Store) loadBatch(ctx context.Context, db querier, _ time.Duration, keys []ID) ([]*Record, error) {
+func (s *Store) load(ctx context.Context, tx pgx.Tx, keys []ID) ([]*Record, error) {
 	records := make([]*Record, len(keys))
 	var r loadedRow
-	rows, _ := db.Query(ctx, s.loadSQL, column(keys, ID.uuid))
+	rows, _ := s.on(tx).Query(ctx, s.loadSQL, column(keys, ID.uuid))
 	tag, err := pgx.ForEachRow(rows, []any{
 		&r.n, &r.version, &r.now, &r.at, &r.stamp, &r.keyID, &r.actor, &r.state, &r.op, &r.status, &r.ref, &r.opens,
 		&r.opensAmount, &r.opensFinal, &r.opensSent, &r.holdUntil, &r.detail,
@@ -126,11 +130,7 @@ func (r *loadedRow) addTo(record *Record) {
 // ByOrder returns the payment that holds an order or, if none does, the latest
 // that did. The id is zero if there has been none. tx may be nil.
 func (s *Store) ByOrder(ctx context.Context, tx pgx.Tx, account, order string) (id ID, live bool, err error) {
-	var db querier = s.pool
-	if tx != nil {
-		db = tx
-	}
-	err = db.QueryRow(ctx, s.sql(`
+	err = s.on(tx).QueryRow(ctx, s.sql(`
 		SELECT id, order_freed = 0 FROM payonce.intents WHERE account = $1 AND order_id = $2
 		ORDER BY order_freed = 0 DESC, order_freed DESC LIMIT 1`), account, order).Scan(&id, &live)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -146,15 +146,15 @@ func (s *Store) ByRef(ctx context.Context, identity, ref string) (ID, error) {
 	return s.refs.do(ctx, providerRef{identity, ref})
 }
 
-func (s *Store) findRefBatch(ctx context.Context, db querier, _ time.Duration, in []providerRef) ([]ID, error) {
+func (s *Store) findRefBatch(ctx context.Context, tx pgx.Tx, _ time.Duration, in []*providerRef) ([]ID, error) {
 	var (
 		found = make([]ID, len(in))
 		n     int64
 		id    ID
 	)
-	rows, _ := db.Query(ctx, s.sql("SELECT * FROM payonce.find_refs($1, $2)"),
-		column(in, func(r providerRef) string { return r.identity }),
-		column(in, func(r providerRef) string { return r.ref }))
+	rows, _ := s.on(tx).Query(ctx, s.sql("SELECT * FROM payonce.find_refs($1, $2)"),
+		column(in, func(r *providerRef) string { return r.identity }),
+		column(in, func(r *providerRef) string { return r.ref }))
 	_, err := pgx.ForEachRow(rows, []any{&n, &id}, func() error {
 		found[n-1] = id
 		return nil

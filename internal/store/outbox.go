@@ -23,7 +23,7 @@ type Outbox struct {
 // Outbox does not register the consumer: [Outbox.Register] does.
 func (s *Store) Outbox(consumer string) *Outbox {
 	o := &Outbox{store: s, consumer: consumer}
-	o.settles = newScopedBatcher(s, o.settleBatch, func(d settlement) string { return d.account })
+	o.settles = newScopedBatcher(s, o.settleBatch, func(d *settlement) string { return d.account })
 	return o
 }
 
@@ -60,7 +60,7 @@ func (o *Outbox) Claim(ctx context.Context, failed, probe bool, limit int) ([]*D
 		candidates += " DESC"
 	}
 	claimed, err := claimShares(ctx, s, limit, candidates, []any{o.consumer, failed}, func(part share) ([]*Delivery, error) {
-		rows, _ := s.pool.Query(ctx, s.sql("SELECT * FROM payonce.claim_events("+placeholders(6)+")"),
+		rows, _ := s.pool.Query(ctx, s.sql("SELECT * FROM payonce.claim_events($1, $2, $3, $4, $5, $6)"),
 			part.Scope, o.consumer, failed, probe, part.Limit, s.lease.Microseconds())
 		return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Delivery, error) {
 			d := new(Delivery)
@@ -109,21 +109,21 @@ func (o *Outbox) Settle(ctx context.Context, d *Delivery, wait time.Duration) er
 	}
 }
 
-func (o *Outbox) settleBatch(ctx context.Context, db querier, _ time.Duration, in []settlement) ([]settled, error) {
+func (o *Outbox) settleBatch(ctx context.Context, tx pgx.Tx, _ time.Duration, in []*settlement) ([]settled, error) {
 	var (
 		results = make([]settled, len(in))
 		n       int64
 		due     pgtype.Timestamptz
 	)
-	rows, _ := db.Query(ctx, o.store.sql("SELECT * FROM payonce.settle_events("+placeholders(9)+")"),
+	rows, _ := o.store.on(tx).Query(ctx, o.store.sql("SELECT * FROM payonce.settle_events($1, $2, $3, $4, $5, $6, $7, $8, $9)"),
 		o.store.scope(in[0].account), o.consumer,
-		column(in, func(s settlement) string { return s.account }),
-		column(in, func(s settlement) int64 { return s.number }),
-		column(in, func(s settlement) pgtype.Timestamptz { return nullTime(s.lease) }),
-		column(in, func(s settlement) int32 { return s.First }),
-		column(in, func(s settlement) int64 { return s.wait.Microseconds() }),
-		column(in, func(s settlement) int32 { return s.Tries }),
-		column(in, func(s settlement) string { return s.LastError }))
+		column(in, func(s *settlement) string { return s.account }),
+		column(in, func(s *settlement) int64 { return s.number }),
+		column(in, func(s *settlement) pgtype.Timestamptz { return nullTime(s.lease) }),
+		column(in, func(s *settlement) int32 { return s.First }),
+		column(in, func(s *settlement) int64 { return s.wait.Microseconds() }),
+		column(in, func(s *settlement) int32 { return s.Tries }),
+		column(in, func(s *settlement) string { return s.LastError }))
 	_, err := pgx.ForEachRow(rows, []any{&n, &due}, func() error {
 		results[n-1] = settled{true, due}
 		return nil

@@ -24,8 +24,8 @@ func (s *Store) scope(account string) pgtype.Text {
 }
 
 // newScopedBatcher is for rows of the distributed tables.
-func newScopedBatcher[In, Out any](s *Store, run batchFunc[In, Out], account func(In) string) *batcher[In, Out] {
-	b := newBatcher(s.pool, run)
+func newScopedBatcher[In, Out any](s *Store, run batchFunc[In, Out], account func(*In) string) *batcher[In, Out] {
+	b := newBatcher(s, run)
 	if s.distributed {
 		b.account = account
 	}
@@ -33,7 +33,7 @@ func newScopedBatcher[In, Out any](s *Store, run batchFunc[In, Out], account fun
 }
 
 func (b *batcher[In, Out]) flushByAccount(batch []*job[In, Out]) {
-	parts := groupBy(batch, func(j *job[In, Out]) string { return b.account(j.in) })
+	parts := groupBy(batch, func(j *job[In, Out]) string { return b.account(&j.in) })
 	sideBySide(len(parts), func(i int) { b.flush(parts[i], batchLockWait) })
 }
 

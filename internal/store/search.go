@@ -44,7 +44,7 @@ func (s *Store) Search(ctx context.Context, ids []ID, accounts []string, text st
 			LIMIT $4::integer`), column(ids, ID.uuid), accounts, text, limit)
 		found, err := pgx.CollectRows(rows, pgx.RowTo[ID])
 		if err == nil {
-			records, err = s.loadBatch(ctx, tx, 0, found)
+			records, err = s.load(ctx, tx, found)
 		}
 		return err
 	})

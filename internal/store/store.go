@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -25,11 +26,15 @@ type Store struct {
 	clock  atomic.Pointer[clockReading]
 	// distributed says that the payments were on Citus when the store was opened.
 	distributed bool
+	// prepares says that the pool's query mode allows prepared statements.
+	prepares bool
+	tracer   pgx.QueryTracer // the pool's, if it has one
 
 	createSQL, appendSQL, loadSQL string
 
-	creates     *batcher[*Creation, Created]
-	appends     *batcher[*Write, Appended]
+	crowd       *crowd
+	creates     *batcher[Creation, Created]
+	appends     *batcher[Write, Appended]
 	reschedules *batcher[Reschedule, bool]
 	loads       *batcher[ID, *Record]
 	refs        *batcher[providerRef, ID]
@@ -46,8 +51,10 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string, lease time
 	if err := migrations.Check(ctx, pool, migrations.Config{Schema: schemaName}); err != nil {
 		return nil, err
 	}
+	conn := pool.Config().ConnConfig
 	s := &Store{
-		pool: pool, schema: name, lease: lease,
+		pool: pool, schema: name, lease: lease, crowd: &crowd{processors: int64(runtime.GOMAXPROCS(0))},
+		prepares: conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement, tracer: conn.Tracer,
 		createSQL: name.SQL(createSQL), appendSQL: name.SQL(appendSQL), loadSQL: name.SQL(loadSQL),
 	}
 	var now time.Time
@@ -61,10 +68,10 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schemaName string, lease time
 	}
 	s.creates = newScopedBatcher(s, s.createBatch, func(c *Creation) string { return c.Header.Account })
 	s.appends = newScopedBatcher(s, s.appendBatch, func(w *Write) string { return w.Header.Account })
-	s.reschedules = newScopedBatcher(s, s.rescheduleBatch, func(r Reschedule) string { return r.Header.Account })
-	s.loads = newBatcher(pool, s.loadBatch)
-	s.refs = newBatcher(pool, s.findRefBatch)
-	s.notices = newBatcher(pool, s.noticeBatch)
+	s.reschedules = newScopedBatcher(s, s.rescheduleBatch, func(r *Reschedule) string { return r.Header.Account })
+	s.loads = newBatcher(s, s.loadBatch)
+	s.refs = newBatcher(s, s.findRefBatch)
+	s.notices = newBatcher(s, s.noticeBatch)
 	return s, nil
 }
 
@@ -86,6 +93,12 @@ func (s *Store) Now() time.Time {
 	return reading.database.Add(time.Since(reading.local))
 }
 
+// Local is a time of the database's, by this machine's clock.
+func (s *Store) Local(t time.Time) time.Time {
+	reading := s.clock.Load()
+	return reading.local.Add(t.Sub(reading.database))
+}
+
 // ReadClock takes a fresh reading, and so also proves that the database answers.
 func (s *Store) ReadClock(ctx context.Context) (time.Time, error) {
 	var now time.Time
@@ -100,14 +113,12 @@ func (s *Store) observe(now time.Time) {
 	s.clock.Store(&clockReading{database: now.UTC(), local: time.Now()})
 }
 
-// write calls one of the write functions, whose result begins with the time.
-func (s *Store) write(ctx context.Context, db querier, sql string, args ...any) (now time.Time, results []int64, err error) {
-	if err := db.QueryRow(ctx, sql, args...).Scan(&results); err != nil {
-		return now, nil, err
+// on returns tx, or the pool if that is nil.
+func (s *Store) on(tx pgx.Tx) querier {
+	if tx != nil {
+		return tx
 	}
-	now = time.UnixMicro(results[0]).UTC()
-	s.observe(now)
-	return now, results[1:], nil
+	return s.pool
 }
 
 // querier is a pool or a transaction.
@@ -126,12 +137,3 @@ func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
 }
 
 func nullTime(t time.Time) pgtype.Timestamptz { return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()} }
-
-// placeholders returns "$1, $2, ..., $n".
-func placeholders(n int) string {
-	list := "$1"
-	for i := 2; i <= n; i++ {
-		list += fmt.Sprintf(", $%d", i)
-	}
-	return list
-}

@@ -13,7 +13,7 @@ import (
 func TestClaimedPaymentIsInFlightThenUnknown(t *testing.T) {
 	t.Parallel()
 	ctx, eng := t.Context(), enginetest.New(t, nil, engine.Config{Lease: time.Minute})
-	s := eng.Store()
+	s := eng.Inside().Store
 	want := func(reason store.Reason, unknown bool) {
 		t.Helper()
 		status, err := s.Status(ctx)
@@ -26,7 +26,7 @@ func TestClaimedPaymentIsInFlightThenUnknown(t *testing.T) {
 		t.Fatal(err)
 	}
 	want("queued", false)
-	if claims, err := s.Claim(ctx, "sandbox:test", "ready", 1); len(claims) != 1 {
+	if claims, err := s.Claim(ctx, "sandbox:test", "ready", false, 1); len(claims) != 1 {
 		t.Fatalf("claim %s: %v, %v", id, claims, err)
 	}
 	want("in_flight", false)

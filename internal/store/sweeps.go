@@ -27,11 +27,3 @@ func (s *Store) countDue(ctx context.Context, fromWhere string, args ...any) (n 
 	err = s.pool.QueryRow(ctx, s.sql("SELECT count(*) FROM "+fromWhere+" AND due <= (SELECT payonce.clock())"), args...).Scan(&n)
 	return n, err
 }
-
-// ClaimProbes is [Store.Claim] for a provider that seems to be down: it takes
-// the lanes likeliest to succeed, rather than the longest due.
-func (s *Store) ClaimProbes(ctx context.Context, identity string, queue Queue, limit int) ([]Claim, error) {
-	return s.claimLanes(ctx, "payonce.probe_lanes", `
-		SELECT account FROM (SELECT account, payment, tries, due `+dueLanes+` ORDER BY due DESC LIMIT 2000) latest
-		ORDER BY tries, due DESC, payment DESC`, identity, queue, limit)
-}

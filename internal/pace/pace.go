@@ -1,0 +1,25 @@
+// Package pace holds what the engine, recovery and the HTTP client share in
+// order to go easy on something that is failing.
+package pace
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// FirstBackoff is the wait after one failure.
+const FirstBackoff = 200 * time.Millisecond
+
+// Backoff is the wait after so many failures in a row. It doubles up to limit,
+// less up to a quarter at random so that retries spread out.
+func Backoff(failures int, limit time.Duration) time.Duration {
+	delay := min(FirstBackoff<<min(max(failures-1, 0), 30), limit)
+	return delay - rand.N(delay/4+1)
+}
+
+// Traffic counts this process's calls to one provider or consumer.
+type Traffic struct {
+	Answered, Failed, Throttled int64
+	// QuietUntil is the end of the latest Retry-After, by this machine's clock.
+	QuietUntil time.Time
+}
