@@ -39,6 +39,8 @@ CREATE TABLE payonce.intents (
     -- operator can find a payment by its id alone.
     CONSTRAINT one_intent_per_key PRIMARY KEY (id, account)
 );
+-- Compressing a long value would cost several times all else in its payment.
+ALTER TABLE payonce.intents ALTER details SET STORAGE EXTERNAL, ALTER request SET STORAGE EXTERNAL;
 CREATE UNIQUE INDEX one_live_payment_per_order ON payonce.intents (account, order_id, order_freed)
     WHERE order_id IS NOT NULL;
 CREATE INDEX intents_by_age ON payonce.intents ((request IS NULL), recorded_at);
