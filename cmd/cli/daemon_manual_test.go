@@ -4,6 +4,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -90,5 +91,19 @@ func TestServeNeedsOnlyTheManualsGrants(t *testing.T) {
 	_, err = owner.Exec(ctx, "SET ROLE payonce_app; UPDATE payonce.journal SET captured = 0")
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != "42501" {
 		t.Errorf("rewriting the journal got %v, want a refusal", err)
+	}
+}
+
+// The Go runtime ends a crashed process with the exit code of a bad setting.
+func TestUnitRestartsACrashedDaemon(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	daemon := s.launch("daemon")
+	s.check(daemon.cmd.Process.Signal(syscall.SIGQUIT))
+	code, _ := daemon.wait()
+	unit := repositoryFile(t, "deploy/payonce.service")
+	wantText(t, unit, "\nRestart=always\n")
+	if regexp.MustCompile(fmt.Sprintf(`(?m)^RestartPreventExitStatus=.*\b%d\b`, code)).MatchString(unit) {
+		t.Errorf("systemd would not restart a daemon that crashed with exit code %d", code)
 	}
 }
