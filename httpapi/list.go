@@ -4,7 +4,9 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/httpapi/internal/wire"
@@ -29,10 +31,8 @@ func (a *api) list(c call) error {
 			}
 		case len(query) > 1 || value == "":
 			return invalid(name, "needs a value, and takes no other parameter")
-		case name == "order":
-			return listOne(c)(a.eng.GetByOrder(c.r.Context(), c.account, value))
 		default:
-			return listOne(c)(a.eng.GetByKey(c.r.Context(), c.account, value))
+			return a.lookUp(c, name, value)
 		}
 	}
 	page, err := a.eng.List(c.r.Context(), req)
@@ -65,19 +65,24 @@ func setFilter(req *engine.ListRequest, name, value string) (err error) {
 	return nil
 }
 
-// listOne answers a look-up as a list of one payment or none.
-func listOne(c call) func(*engine.Payment, error) error {
-	return func(p *engine.Payment, err error) error {
-		switch {
-		case err == nil:
-			writePage(c, "", p)
-		case errors.Is(err, engine.ErrNotFound):
-			writePage(c, "")
-		default:
-			return err
-		}
-		return nil
+// lookUp answers ?order= or ?key= with a list of one payment or none.
+func (a *api) lookUp(c call, name, value string) error {
+	get := a.eng.GetByOrder
+	if name == "key" {
+		get = a.eng.GetByKey
 	}
+	p, err := get(c.r.Context(), c.account, value)
+	switch refused, ok := errors.AsType[*engine.Error](err); {
+	case err == nil:
+		writePage(c, "", p)
+	case errors.Is(err, engine.ErrNotFound):
+		writePage(c, "")
+	case ok && slices.Contains(refused.Fields, "Key"): // which elsewhere means the header
+		return invalid(name, strings.TrimPrefix(refused.Message, "Key "))
+	default:
+		return err
+	}
+	return nil
 }
 
 func writePage(c call, next string, payments ...*engine.Payment) {

@@ -189,6 +189,14 @@ func TestAccountsAreApart(t *testing.T) {
 	}
 }
 
+func TestBadKeyInAQueryIsNotBlamedOnTheHeader(t *testing.T) {
+	t.Parallel()
+	got := newShop(t, options{}).get(payments+"?key="+strings.Repeat("k", 256)).want(400, "invalid_request")
+	if strings.Contains(got.text, "Idempotency-Key") || !strings.Contains(got.text, `"fields":["key"]`) {
+		t.Errorf("got %s", got.text)
+	}
+}
+
 func TestUnknownRoutesAndMethods(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, options{})

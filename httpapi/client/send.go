@@ -89,7 +89,7 @@ func try[Body any](ctx context.Context, c *Client, req request, whole func(*Body
 		if problem.Code == wire.TooLarge {
 			failure.Kind = engine.ErrInvalid
 		}
-		failure.Message += ": " + problem.Detail
+		failure.Message += ": " + redact.Text(problem.Detail) // it may be any server's
 	}
 	if status == http.StatusUnauthorized {
 		failure.Cause = ErrUnauthorised

@@ -94,3 +94,15 @@ func TestAnotherServersReplyIsNeverAnAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherServersProblemIsFitToLog(t *testing.T) {
+	t.Parallel()
+	server := &fixed{
+		status: http.StatusForbidden, header: http.Header{"Content-Type": {"application/problem+json"}},
+		body: `{"detail":"\u001b[2J\nrefused Bearer payonce_hunter2 ` + strings.Repeat("x", 1<<20) + `"}`,
+	}
+	text := server.pay(t.Context(), t).Error()
+	if len(text) > 1000 || strings.ContainsAny(text, "\x1b\n") || strings.Contains(text, "hunter2") || !strings.Contains(text, "refused") {
+		t.Errorf("the error has %d bytes: %.200q", len(text), text)
+	}
+}
