@@ -11,9 +11,6 @@ import (
 	"github.com/payonce/payonce/internal/store"
 )
 
-// maxAccount is the engine's limit: a key for a longer name could do nothing.
-const maxAccount = 255
-
 func (a *app) apikeyCommand() *cobra.Command {
 	return parent("apikey", "Create, list and revoke keys for the HTTP API", a.apikeyCreate(), a.apikeyList(), a.apikeyRevoke())
 }
@@ -30,8 +27,8 @@ is stored, so it cannot be shown again.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An empty name is more often an unset variable than the unnamed account.
-			if strings.TrimSpace(account) == "" || len(account) > maxAccount || !utf8.ValidString(account) {
-				return badUsage("--account must be a name of 1 to %d bytes of UTF-8", maxAccount)
+			if strings.TrimSpace(account) == "" || len(account) > maxName || !utf8.ValidString(account) {
+				return badUsage("--account must be a name of 1 to %d bytes of UTF-8", maxName)
 			}
 			eng, err := a.openReader(cmd.Context())
 			if err != nil {

@@ -51,7 +51,7 @@ func TestAPIKeyLife(t *testing.T) {
 	if len(keys) != 1 || keys[0].RevokedAt == nil {
 		t.Errorf("shop-1 has %+v, want one revoked key", keys)
 	}
-	for _, account := range []string{"", " ", "\xff", strings.Repeat("a", maxAccount+1)} {
+	for _, account := range []string{"", " ", "\xff", strings.Repeat("a", maxName+1)} {
 		wantText(t, sh.exits(exitUnknown, "apikey", "create", "--account", account).stderr, "--account")
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/payonce/payonce/engine"
 )
 
+// maxName is the engine's limit on the name of an account or an operator, in bytes.
+const maxName = 255
+
 // operatorFlags gives cmd --who and --why, which fill in the result.
 func (a *app) operatorFlags(cmd *cobra.Command) *engine.Operator {
 	by := new(engine.Operator)
@@ -55,6 +58,22 @@ func asStrings[T ~string](values []T) []string {
 		texts[i] = string(value)
 	}
 	return texts
+}
+
+// numberFlag is a whole number above zero, always in decimal. pflag's own
+// integers are octal after a leading zero, so 01250 would move 680.
+type numberFlag int64
+
+func (n *numberFlag) Type() string   { return "int" }
+func (n *numberFlag) String() string { return strconv.FormatInt(int64(*n), 10) }
+
+func (n *numberFlag) Set(text string) error {
+	value, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || value < 1 {
+		return errors.New("write a whole number above zero, in digits only")
+	}
+	*n = numberFlag(value)
+	return nil
 }
 
 // durationFlag is a duration that is not negative, and may be in days.

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/engine/enginetest"
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
 )
@@ -146,5 +147,40 @@ func TestRetryRestsAfterA429(t *testing.T) {
 	wantText(t, s.exits(exitAttention, "retry", "--all", "--concurrency", "1").stdout, "throttled", "not tried")
 	if got := s.books.RequestCount() - calls; got != 1 {
 		t.Errorf("the provider got %d calls, though it asked for a rest after the first", got)
+	}
+}
+
+func TestRetryRestsOnlyTheProviderThatAsked(t *testing.T) {
+	t.Parallel()
+	throttling, healthy := sandbox.New(sandbox.Config{Name: "throttling"}), sandbox.New(sandbox.Config{Name: "healthy"})
+	providers := []provider.Provider{throttling, healthy}
+	eng := enginetest.New(t, nil, engine.Config{Providers: providers})
+	sh := newShell(t, eng.Schema)
+	sh.cfg.Providers = providers
+	args := []string{"retry", "--concurrency", "1"}
+	for _, name := range []string{"throttling", "healthy"} {
+		req := sitePayment(name)
+		req.Provider = name
+		id, err := eng.Enqueue(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		args = append(args, id)
+	}
+	throttling.Script(sandbox.AnySend, 1, sandbox.Fault{Failure: sandbox.Throttled, RetryAfter: 4 * time.Minute})
+	if r := sh.exits(exitAttention, args...); healthy.GrandTotals().Captures != 1 {
+		t.Errorf("one provider's 429 held up another's payment:\n%s", r.stdout)
+	}
+}
+
+// Bank files and spreadsheets pad amounts with zeros.
+func TestPaddedMinorUnitsAreDecimal(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	p, err := s.eng.Pay(t.Context(), sitePayment("paid"))
+	s.check(err)
+	s.ok("refund", p.ID, "--key", "r", "--minor", "0001250")
+	if got := s.books.Totals(p.ID).Refunded; got != 1250 {
+		t.Errorf("the provider refunded %d, want 1250", got)
 	}
 }

@@ -23,8 +23,10 @@ func (a *app) openAsOperator(cmd *cobra.Command, by *engine.Operator) (*engine.E
 		return nil, badUsage("--who is empty: name the person who acts")
 	case by.Why == standInReason:
 		return nil, badUsage("--why %s is a stand-in: say what you checked, or why you act", by.Why)
-	case len(by.Who) > redact.MaxText || len(by.Why) > redact.MaxText:
-		return nil, badUsage("--who and --why take %d bytes at most", redact.MaxText)
+	case strings.TrimSpace(by.Why) == "" && cmd.Flag("why").Annotations[cobra.BashCompOneRequiredFlag] != nil:
+		return nil, badUsage("--why is empty: say what you checked, or why you act")
+	case len(by.Who) > maxName || len(by.Why) > redact.MaxText:
+		return nil, badUsage("--who takes %d bytes at most, and --why %d", maxName, redact.MaxText)
 	}
 	by.Who, by.Why = redact.Text(by.Who), redact.Text(by.Why)
 	if !cmd.Flags().Changed("log-level") {
@@ -56,7 +58,7 @@ type portion struct {
 
 func (p *portion) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&p.major, "amount", "", "in major units with every decimal, such as `12.50`")
-	cmd.Flags().Int64Var(&p.minor, "minor", 0, "in minor units, such as `1250`")
+	cmd.Flags().Var((*numberFlag)(&p.minor), "minor", "in minor units, such as `1250`")
 	cmd.Flags().BoolVar(&p.all, "all", false, "all that is left")
 	cmd.MarkFlagsOneRequired("amount", "minor", "all")
 	cmd.MarkFlagsMutuallyExclusive("amount", "minor", "all")

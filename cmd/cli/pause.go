@@ -74,8 +74,7 @@ func checkProvider(ctx context.Context, eng *engine.Engine, name string) error {
 		return err
 	}
 	for _, sweep := range status.Sweeps {
-		swept, _, _ := strings.Cut(sweep.Provider, ":")
-		known = append(known, swept)
+		known = append(known, providerName(sweep.Provider))
 	}
 	for _, g := range status.Open {
 		known = append(known, g.Provider)
@@ -88,6 +87,12 @@ func checkProvider(ctx context.Context, eng *engine.Engine, name string) error {
 		return badUsage("no provider is named %q: there are %s", name, strings.Join(known, ", "))
 	}
 	return nil
+}
+
+// providerName returns the name in an identity such as stripe:live.
+func providerName(identity string) string {
+	name, _, _ := strings.Cut(identity, ":")
+	return name
 }
 
 func (a *app) pauseCommand() *cobra.Command {

@@ -15,7 +15,10 @@ var resolutions = asStrings([]engine.Resolution{
 })
 
 func (a *app) resolveCommand() *cobra.Command {
-	var req engine.ResolveRequest
+	var (
+		req       engine.ResolveRequest
+		operation numberFlag
+	)
 	cmd := &cobra.Command{
 		Use:   "resolve ID RESOLUTION --why REASON",
 		Short: "Record an outcome that you have checked, or close a review",
@@ -39,9 +42,9 @@ asked first where it can be, and a resolution that contradicts it is refused.
 		},
 	}
 	by, flags := a.operatorFlags(cmd), cmd.Flags()
-	flags.IntVar(&req.Operation, "operation", 0, "the operation's `number` in show, if several are open")
+	flags.Var(&operation, "operation", "the operation's `number` in show, if several are open")
 	flags.StringVar(&req.ProviderRef, "provider-ref", "", "the provider's `id` of an operation that succeeded")
-	flags.Int64Var(&req.Minor, "minor", 0, "what a capture or refund really moved, in minor `units`, if not what was asked")
+	flags.Var((*numberFlag)(&req.Minor), "minor", "what a capture or refund really moved, in minor `units`, if not what was asked")
 	flags.BoolVar(&req.Unverified, "unverified", false, "take your word if the provider cannot be reached")
 	require(cmd, "why")
 	a.jsonFlag(cmd)
@@ -59,7 +62,7 @@ asked first where it can be, and a resolution that contradicts it is refused.
 		if err != nil {
 			return err
 		}
-		req.Operator, req.ID, req.Resolution = *by, args[0], engine.Resolution(resolution)
+		req.Operator, req.ID, req.Resolution, req.Operation = *by, args[0], engine.Resolution(resolution), int(operation)
 		p, err := eng.Resolve(cmd.Context(), req)
 		switch {
 		case err != nil:

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ import (
 
 const (
 	maxRetryConcurrency = 256
-	// afterThrottle is the rest after a 429 that names no time.
+	// afterThrottle is the rest after a 429, on top of any that it asks for.
 	afterThrottle = time.Second
 	// maxRetryWait is the longest wait for a rate limit or for another process.
 	maxRetryWait = 30 * time.Second
@@ -37,9 +36,6 @@ type retried struct {
 type retrier struct {
 	eng *engine.Engine
 	req engine.RetryRequest
-
-	mu         sync.Mutex
-	quietUntil time.Time
 }
 
 func (a *app) retryCommand() *cobra.Command {
@@ -147,20 +143,16 @@ func (r *retrier) retry(ctx context.Context, id string) (results []retried) {
 	return results
 }
 
-func (r *retrier) try(ctx context.Context, id string) ([]engine.Try, error) {
-	if err := r.awaitQuiet(ctx); err != nil {
+func (r *retrier) try(ctx context.Context, paymentID string) ([]engine.Try, error) {
+	id, _ := store.ParsePaymentID(paymentID) // checked on the way in
+	if err := r.awaitQuiet(ctx, id); err != nil {
 		return nil, err
 	}
 	req := r.req
-	req.PaymentID = id
-	p, tries, err := r.eng.Retry(ctx, req)
+	req.PaymentID = paymentID
+	_, tries, err := r.eng.Retry(ctx, req)
 	if err != nil || req.DryRun || !slices.ContainsFunc(tries, func(t engine.Try) bool { return t.Reason != "" }) {
 		return tries, err
-	}
-	if until := r.eng.Inside().Traffic(p.Provider).QuietUntil; time.Since(until) < afterThrottle {
-		r.mu.Lock()
-		r.quietUntil = slices.MaxFunc([]time.Time{r.quietUntil, until, time.Now().Add(afterThrottle)}, time.Time.Compare)
-		r.mu.Unlock()
 	}
 	if moved, err := r.awaitOthers(ctx, id); err != nil || !moved {
 		return tries, err
@@ -170,11 +162,14 @@ func (r *retrier) try(ctx context.Context, id string) ([]engine.Try, error) {
 	return tries, err
 }
 
-func (r *retrier) awaitQuiet(ctx context.Context) error {
-	r.mu.Lock()
-	wait := time.Until(r.quietUntil)
-	r.mu.Unlock()
-	if wait > maxRetryWait {
+// awaitQuiet sits out the latest 429 of the payment's own provider.
+func (r *retrier) awaitQuiet(ctx context.Context, id store.ID) error {
+	record, err := r.eng.Inside().Store.Load(ctx, id)
+	if err != nil || record == nil || record.Damage != nil {
+		return err // the engine words a missing or damaged payment
+	}
+	wait := time.Until(r.eng.Inside().Traffic(providerName(record.Provider)).QuietUntil.Add(afterThrottle))
+	if wait > maxRetryWait+afterThrottle {
 		return errors.New("not tried: the provider has asked for a long rest from calls")
 	}
 	return sleep(ctx, wait)
@@ -182,8 +177,7 @@ func (r *retrier) awaitQuiet(ctx context.Context) error {
 
 // awaitOthers waits while another process is working on the payment, and
 // reports whether one may have moved it on.
-func (r *retrier) awaitOthers(ctx context.Context, paymentID string) (waited bool, err error) {
-	id, _ := store.ParsePaymentID(paymentID) // checked on the way in
+func (r *retrier) awaitOthers(ctx context.Context, id store.ID) (waited bool, err error) {
 	s := r.eng.Inside().Store
 	for start := time.Now(); time.Since(start) < maxRetryWait; waited = true {
 		record, err := s.Load(ctx, id)

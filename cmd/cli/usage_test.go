@@ -25,6 +25,11 @@ func TestMistakesAreNamed(t *testing.T) {
 		"list --limit 1001":               "--limit must be from 1",
 		"list --since yesterday":          "such as 2h",
 		"resume stripe --restored-from 0": "how long ago",
+
+		"refund ID --key k --minor 0x10":                "whole number above zero",
+		"resolve ID succeeded --why x --minor 0":        "whole number above zero",
+		"consumers remove webhook --why=":               "--why is empty",
+		"retry --all --who " + strings.Repeat("x", 256): "--who takes 255 bytes",
 	} {
 		wantText(t, s.exits(exitUnknown, strings.Fields(command)...).stderr, want)
 	}
