@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/internal/store"
 )
 
@@ -62,20 +64,13 @@ func (a *app) apikeyList() *cobra.Command {
 		Short:   "List keys, revoked ones included, without their secrets",
 		Example: "  payonce apikey list --account shop-1",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			eng, err := a.openReader(cmd.Context())
+		RunE: a.reading(func(ctx context.Context, eng *engine.Engine, _ []string) error {
+			keys, err := eng.Inside().Store.APIKeys(ctx, account)
 			if err != nil {
 				return err
 			}
-			keys, err := eng.Inside().Store.APIKeys(cmd.Context(), account)
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return a.printJSON(orEmpty(keys))
-			}
-			return a.apikeyTable(keys...)
-		},
+			return printList(a, keys, apikeyHeader, apikeyRow)
+		}),
 	}
 	cmd.Flags().StringVar(&account, "account", "", "only this account's keys")
 	a.jsonFlag(cmd)
@@ -88,12 +83,8 @@ func (a *app) apikeyRevoke() *cobra.Command {
 		Short:   "Revoke a key; every server refuses it within a second",
 		Example: "  payonce apikey revoke key_3f9a1c0b7d2e4a56",
 		Args:    takes(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			eng, err := a.openReader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			key, err := eng.Inside().Store.RevokeAPIKey(cmd.Context(), args[0])
+		RunE: a.reading(func(ctx context.Context, eng *engine.Engine, args []string) error {
+			key, err := eng.Inside().Store.RevokeAPIKey(ctx, args[0])
 			if errors.Is(err, store.ErrNoAPIKey) { // the argument is not repeated: it may be a secret
 				return fmt.Errorf("%w: give an id from '%s', not a secret", err, a.suggest("apikey", "list"))
 			}
@@ -103,21 +94,19 @@ func (a *app) apikeyRevoke() *cobra.Command {
 			if a.json {
 				return a.printJSON(key)
 			}
-			return a.apikeyTable(key)
-		},
+			return a.table(apikeyHeader, [][]string{apikeyRow(key)})
+		}),
 	}
 	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) apikeyTable(keys ...store.APIKey) error {
-	rows := make([][]string, len(keys))
-	for i, key := range keys {
-		revoked := "no"
-		if key.RevokedAt != nil {
-			revoked = timestamp(*key.RevokedAt)
-		}
-		rows[i] = []string{key.ID, key.Account, timestamp(key.CreatedAt), revoked}
+var apikeyHeader = []string{"ID", "ACCOUNT", "CREATED", "REVOKED"}
+
+func apikeyRow(key store.APIKey) []string {
+	revoked := "no"
+	if key.RevokedAt != nil {
+		revoked = timestamp(*key.RevokedAt)
 	}
-	return a.table([]string{"ID", "ACCOUNT", "CREATED", "REVOKED"}, rows)
+	return []string{key.ID, key.Account, timestamp(key.CreatedAt), revoked}
 }

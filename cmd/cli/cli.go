@@ -10,13 +10,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/provider"
@@ -64,45 +62,26 @@ type app struct {
 	cleanups []func()
 }
 
-// The headings of the help.
-const (
-	groupRun    = "run"
-	groupLook   = "look"
-	groupAct    = "act"
-	groupBooks  = "books"
-	groupSetUp  = "setup"
-	programName = "payonce"
-)
+const programName = "payonce"
 
-func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{
-		inGroup(groupRun, a.daemonCommand()),
-		inGroup(groupRun, a.serveCommand()),
-		inGroup(groupRun, a.demoCommand()),
-		inGroup(groupBooks, a.ledgerCommand()),
-		inGroup(groupBooks, a.verifyCommand()),
-		inGroup(groupBooks, a.reconcileCommand()),
-		inGroup(groupLook, a.statusCommand()),
-		inGroup(groupLook, a.stuckCommand()),
-		inGroup(groupLook, a.showCommand()),
-		inGroup(groupLook, a.listCommand()),
-		inGroup(groupAct, a.retryCommand()),
-		inGroup(groupAct, a.pauseCommand()),
-		inGroup(groupAct, a.resumeCommand()),
-		inGroup(groupAct, a.resolveCommand()),
-		inGroup(groupAct, a.captureCommand()),
-		inGroup(groupAct, a.voidCommand()),
-		inGroup(groupAct, a.refundCommand()),
-		inGroup(groupAct, a.consumersCommand()),
-		inGroup(groupSetUp, a.migrateCommand()),
-		inGroup(groupSetUp, a.apikeyCommand()),
-		inGroup(groupSetUp, a.versionCommand()),
+// addCommands lists every command under its heading in the help.
+func (a *app) addCommands(root *cobra.Command) {
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
-}
-
-func inGroup(group string, cmd *cobra.Command) *cobra.Command {
-	cmd.GroupID = group
-	return cmd
+	const setUp = "Set up:"
+	group("Run:", a.daemonCommand(), a.serveCommand(), a.demoCommand())
+	group("Look:", a.statusCommand(), a.stuckCommand(), a.showCommand(), a.listCommand())
+	group("Act:", a.retryCommand(), a.pauseCommand(), a.resumeCommand(), a.resolveCommand(),
+		a.captureCommand(), a.voidCommand(), a.refundCommand(), a.consumersCommand())
+	group("Check the books:", a.ledgerCommand(), a.verifyCommand(), a.reconcileCommand())
+	group(setUp, a.migrateCommand(), a.apikeyCommand(), a.versionCommand())
+	root.SetHelpCommandGroupID(setUp)
+	root.SetCompletionCommandGroupID(setUp)
 }
 
 func (a *app) root() *cobra.Command {
@@ -139,92 +118,11 @@ Commands that only read need no provider.`,
 	// Without this, "payonce --json stuck" would read stuck as the flag's value.
 	root.Flags().Bool("json", false, "")
 	must(root.Flags().MarkHidden("json"))
-	root.AddGroup(
-		&cobra.Group{ID: groupRun, Title: "Run:"},
-		&cobra.Group{ID: groupLook, Title: "Look:"},
-		&cobra.Group{ID: groupAct, Title: "Act:"},
-		&cobra.Group{ID: groupBooks, Title: "Check the books:"},
-		&cobra.Group{ID: groupSetUp, Title: "Set up:"},
-	)
-	root.SetHelpCommandGroupID(groupSetUp)
-	root.SetCompletionCommandGroupID(groupSetUp)
-	root.AddCommand(a.commands()...)
+	a.addCommands(root)
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	return root
-}
-
-// The exit codes.
-const (
-	exitOK        = 0
-	exitAttention = 1 // it failed, or found something that needs a person
-	exitUnknown   = 2 // a bad command line, or a check that could not be made
-)
-
-// exitError ends a command with a chosen code. With a nil err nothing is
-// printed, for a command whose output has said it all.
-type exitError struct {
-	code int
-	err  error
-}
-
-func (e *exitError) Error() string { return fmt.Sprint(e.err) }
-func (e *exitError) Unwrap() error { return e.err }
-
-// errAttention is for a command that has printed what it found wrong.
-var errAttention = &exitError{code: exitAttention}
-
-// couldNotTell keeps a check that failed to run apart from one that found a fault.
-func couldNotTell(err error) error {
-	if _, chosen := errors.AsType[*exitError](err); chosen || err == nil {
-		return err
-	}
-	return &exitError{exitUnknown, err}
-}
-
-// badUsage is a mistake on the command line that cobra cannot see.
-func badUsage(format string, args ...any) error {
-	return &exitError{exitUnknown, fmt.Errorf(format, args...)}
-}
-
-// run returns the exit code.
-func (a *app) run(ctx context.Context, args []string) int {
-	root := a.root()
-	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
-	cmd, err := root.ExecuteContextC(ctx)
-	for i := len(a.cleanups) - 1; i >= 0; i-- {
-		a.cleanups[i]()
-	}
-	code := exitAttention
-	err = blameFlag(cmd, err)
-	if exit, chosen := errors.AsType[*exitError](err); chosen {
-		code, err = exit.code, exit.err
-	} else if err == nil {
-		code = exitOK
-	} else if !a.started {
-		code, err = exitUnknown, fmt.Errorf("%w\nSee '%s --help'.", err, cmd.CommandPath()) //nolint:staticcheck // Shown as it is.
-	}
-	if err != nil {
-		a.printError(err)
-	}
-	return code
-}
-
-// blameFlag makes the engine's refusal of a field a usage error, if a flag set it.
-func blameFlag(cmd *cobra.Command, err error) error {
-	refusal, ok := errors.AsType[*engine.Error](err)
-	if !ok || !errors.Is(err, engine.ErrInvalid) || len(refusal.Fields) == 0 {
-		return err
-	}
-	field := refusal.Fields[0]
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		problem, named := strings.CutPrefix(refusal.Message, field+" ")
-		if named && strings.EqualFold(strings.ReplaceAll(flag.Name, "-", ""), field) {
-			err = badUsage("--%s %s", flag.Name, problem)
-		}
-	})
-	return err
 }
 
 // takes is cobra.ExactArgs, but says what the arguments are.
@@ -236,9 +134,6 @@ func takes(n int) cobra.PositionalArgs {
 		return nil
 	}
 }
-
-// onExit runs cleanup when the command ends, before those registered earlier.
-func (a *app) onExit(cleanup func()) { a.cleanups = append(a.cleanups, cleanup) }
 
 // parent is a command that only holds others. It has to be runnable, or cobra
 // would answer a misspelt subcommand with help and a zero exit code.

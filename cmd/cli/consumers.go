@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/store"
 )
 
 func (a *app) consumersCommand() *cobra.Command {
@@ -12,28 +16,20 @@ func (a *app) consumersCommand() *cobra.Command {
 		Short:   "List the consumers of events, and their backlogs",
 		Example: "  payonce consumers list --json",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			eng, err := a.openReader(cmd.Context())
+		RunE: a.reading(func(ctx context.Context, eng *engine.Engine, _ []string) error {
+			consumers, err := eng.Inside().Store.Consumers(ctx)
 			if err != nil {
 				return err
 			}
-			consumers, err := eng.Inside().Store.Consumers(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return a.printJSON(orEmpty(consumers))
-			}
-			rows := make([][]string, len(consumers))
-			for i, c := range consumers {
+			header := []string{"NAME", "REGISTERED", "BACKLOG", "FAILING", "OLDEST", "LAST ERROR"}
+			return printList(a, consumers, header, func(c store.Consumer) []string {
 				oldest := "-"
 				if c.Backlog > 0 {
 					oldest = span(eng.Inside().Store.Now().Sub(c.Oldest))
 				}
-				rows[i] = []string{c.Name, timestamp(c.RegisteredAt), fmt.Sprint(c.Backlog), fmt.Sprint(c.Failing), oldest, c.LastError}
-			}
-			return a.table([]string{"NAME", "REGISTERED", "BACKLOG", "FAILING", "OLDEST", "LAST ERROR"}, rows)
-		},
+				return []string{c.Name, timestamp(c.RegisteredAt), fmt.Sprint(c.Backlog), fmt.Sprint(c.Failing), oldest, c.LastError}
+			})
+		}),
 	}
 	a.jsonFlag(list)
 

@@ -38,6 +38,20 @@ past retention. Run as many as you like: they need no leader.
 	})
 }
 
+func (a *app) serveCommand() *cobra.Command {
+	return a.serviceCommand(&service{payments: true, listen: "127.0.0.1:8080"}, &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the payments API over HTTP, with a daemon inside",
+		Long: `Serve the payments API under /v1, and do all that the daemon does. Each call needs
+a secret from 'payonce apikey create'. /openapi.json describes the API.
+
+It speaks plain HTTP, and only on loopback unless --listen says otherwise. Put a
+proxy that does TLS in front of it.`,
+		Example: `  payonce serve --sandbox
+  payonce serve --listen :8080 --metrics-listen 127.0.0.1:9464`,
+	})
+}
+
 // service is the long-running process behind daemon and serve.
 type service struct {
 	// payments adds the payments API to the public listener.
@@ -147,11 +161,14 @@ func (a *app) runService(ctx context.Context, s *service) error {
 }
 
 func (a *app) openRecovery(ctx context.Context, s *service) (*engine.Engine, *recovery.Recovery, error) {
-	shop, err := a.engineConfig()
+	providers, err := a.providers()
 	if err != nil {
 		return nil, nil, err
 	}
-	s.engine.Providers, s.engine.OnComplete = shop.Providers, shop.OnComplete
+	if len(providers) == 0 {
+		return nil, nil, errors.New("no provider is on: set STRIPE_API_KEY or ADYEN_API_KEY, or try it out with --sandbox")
+	}
+	s.engine.Providers, s.engine.OnComplete = providers, a.cfg.OnComplete
 	eng, err := a.startEngine(ctx, s.engine)
 	if err != nil {
 		return nil, nil, err

@@ -3,35 +3,12 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"os/user"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/payonce/payonce/engine"
 )
-
-// maxName is the engine's limit on the name of an account or an operator, in bytes.
-const maxName = 255
-
-// operatorFlags gives cmd --who and --why, which fill in the result.
-func (a *app) operatorFlags(cmd *cobra.Command) *engine.Operator {
-	by := new(engine.Operator)
-	cmd.Flags().StringVar(&by.Who, "who", a.osUser(), "the person acting, for the audit log")
-	cmd.Flags().StringVar(&by.Why, "why", "", "the reason, for the audit log")
-	return by
-}
-
-// osUser names the person behind sudo, rather than the account that they became.
-func (a *app) osUser() string {
-	name := a.getenv("USER")
-	if current, err := user.Current(); err == nil {
-		name = current.Username
-	}
-	return cmp.Or(a.getenv("SUDO_USER"), name, "unknown")
-}
 
 // require marks flags that cmd has as required.
 func require(cmd *cobra.Command, flags ...string) {

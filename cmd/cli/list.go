@@ -39,15 +39,10 @@ If there are more, the cursor of the next page goes to standard error.`,
 		if err != nil {
 			return err
 		}
-		if a.json {
-			err = a.printJSON(page.Payments)
-		} else {
-			rows := make([][]string, len(page.Payments))
-			for i, p := range page.Payments {
-				rows[i] = []string{p.ID, timestamp(p.CreatedAt), string(p.State), p.Amount.String(), p.Provider, p.Account, p.Order, p.Key}
-			}
-			err = a.table([]string{"ID", "CREATED", "STATE", "AMOUNT", "PROVIDER", "ACCOUNT", "ORDER", "KEY"}, rows)
-		}
+		header := []string{"ID", "CREATED", "STATE", "AMOUNT", "PROVIDER", "ACCOUNT", "ORDER", "KEY"}
+		err = printList(a, page.Payments, header, func(p *engine.Payment) []string {
+			return []string{p.ID, timestamp(p.CreatedAt), string(p.State), p.Amount.String(), p.Provider, p.Account, p.Order, p.Key}
+		})
 		if page.Next != "" {
 			a.note("For the next page, add --cursor %s", page.Next)
 		}

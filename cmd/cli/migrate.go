@@ -98,19 +98,13 @@ func (a *app) migrate(ctx context.Context, cfg migrations.Config, apply bool) er
 	if err != nil {
 		return err
 	}
-	if a.json {
-		err = a.printJSON(steps)
-	} else {
-		var rows [][]string
-		for _, step := range steps {
-			state := "pending"
-			if step.Applied {
-				state = "applied"
-			}
-			rows = append(rows, []string{strconv.Itoa(step.Version), step.Name, state})
+	err = printList(a, steps, []string{"VERSION", "NAME", "STATE"}, func(step migrations.Migration) []string {
+		state := "pending"
+		if step.Applied {
+			state = "applied"
 		}
-		err = a.table([]string{"VERSION", "NAME", "STATE"}, rows)
-	}
+		return []string{strconv.Itoa(step.Version), step.Name, state}
+	})
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -105,6 +104,18 @@ func (a *app) table(header []string, rows [][]string) error {
 	return a.printLines(columns(header, rows))
 }
 
+// printList prints items as JSON, or as a table with a row for each.
+func printList[T any](a *app, items []T, header []string, row func(T) []string) error {
+	if a.json {
+		return a.printJSON(orEmpty(items))
+	}
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		rows[i] = row(item)
+	}
+	return a.table(header, rows)
+}
+
 // columns makes its cells inert, and returns them aligned, a line for each row.
 func columns(header []string, rows [][]string) []string {
 	if header != nil {
@@ -144,46 +155,6 @@ func (a *app) printLines(lines []string) error {
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && isatty.IsTerminal(file.Fd())
-}
-
-// needsQuoting is false only for what means nothing to any shell.
-func needsQuoting(r rune) bool {
-	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_@%+:,./-", r)
-}
-
-// shellQuote makes text one word of a command that is safe to paste.
-func shellQuote(text string) string {
-	switch {
-	case text != "" && !strings.ContainsFunc(text, needsQuoting):
-		return text
-	case inert(text) == text:
-		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-	}
-	var out strings.Builder
-	for _, b := range []byte(text) {
-		if !needsQuoting(rune(b)) {
-			out.WriteByte(b)
-		} else {
-			fmt.Fprintf(&out, `\%03o`, b)
-		}
-	}
-	return "$'" + out.String() + "'"
-}
-
-// suggest returns a payonce command line that acts on this run's schema.
-func (a *app) suggest(words ...string) string {
-	return a.suggestFrom(cmp.Or(a.binary, programName), words...)
-}
-
-func (a *app) suggestFrom(binary string, words ...string) string {
-	line := shellQuote(binary)
-	for _, word := range words {
-		line += " " + shellQuote(word)
-	}
-	if a.schema != a.getenv("PAYONCE_SCHEMA") {
-		line += " --schema " + shellQuote(a.schema)
-	}
-	return line
 }
 
 // timestamp is how every time is shown: in UTC, and in a form that flags accept.

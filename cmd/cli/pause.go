@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,8 +11,6 @@ import (
 	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/internal/store"
 )
-
-var builtInProviders = []string{"stripe", "adyen", "sandbox"}
 
 // markConcurrency lets the marks of a restore share their commits.
 const markConcurrency = 256
@@ -27,7 +23,7 @@ type pauseResult struct {
 	Marked  int  `json:"marked_restored,omitempty"`
 }
 
-// providerCommand completes a command that pauses or resumes one provider.
+// providerCommand adds what pause and resume share.
 func (a *app) providerCommand(cmd *cobra.Command, act func(context.Context, *engine.Engine, engine.Operator, *pauseResult) error) *cobra.Command {
 	by := a.operatorFlags(cmd)
 	a.jsonFlag(cmd)
@@ -58,41 +54,6 @@ func (a *app) providerCommand(cmd *cobra.Command, act func(context.Context, *eng
 		return nil
 	}
 	return cmd
-}
-
-// checkProvider refuses a misspelt name, which would pause nothing and say that it had.
-func checkProvider(ctx context.Context, eng *engine.Engine, name string) error {
-	known := slices.Clone(builtInProviders)
-	for _, p := range eng.Providers() {
-		known = append(known, p.Info().Name)
-	}
-	if slices.Contains(known, name) {
-		return nil
-	}
-	status, err := eng.Inside().Store.Status(ctx)
-	if err != nil {
-		return err
-	}
-	for _, sweep := range status.Sweeps {
-		known = append(known, providerName(sweep.Provider))
-	}
-	for _, g := range status.Open {
-		known = append(known, g.Provider)
-	}
-	for _, pause := range status.Pauses {
-		known = append(known, pause.Provider)
-	}
-	slices.Sort(known)
-	if known = slices.DeleteFunc(slices.Compact(known), func(n string) bool { return n == "" }); !slices.Contains(known, name) {
-		return badUsage("no provider is named %q: there are %s", name, strings.Join(known, ", "))
-	}
-	return nil
-}
-
-// providerName returns the name in an identity such as stripe:live.
-func providerName(identity string) string {
-	name, _, _ := strings.Cut(identity, ":")
-	return name
 }
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -137,7 +98,8 @@ needs the provider's settings, but makes no call to it.`,
 	return cmd
 }
 
-// markRestored leaves the provider paused, whether or not it was.
+// markRestored marks a provider's open payments, and returns how many. It pauses
+// the provider first, so that a failure half-way leaves recovery held.
 func markRestored(ctx context.Context, eng *engine.Engine, by engine.Operator, provider string, from time.Time) (int, error) {
 	s := eng.Inside().Store
 	if from.After(s.Now()) {

@@ -21,8 +21,8 @@ const (
 	urgencyNormal                 // only if recovery falls behind
 )
 
-// advice is what to do about a reason. In next, words in capitals are for the
-// person to replace, but for ID and PROVIDER, which are filled in.
+// advice is what to do about a reason. In next, ID and PROVIDER are filled in,
+// and other words in capitals are for the person to replace.
 type advice struct {
 	urgency urgency
 	next    string
@@ -88,8 +88,8 @@ var reasons = map[engine.Reason]advice{
 }
 
 const (
-	// A failure is more than a blip once it has hit so many, or one so often,
-	// which takes some half a minute.
+	// A failure needs a person once it has hit manyFailing payments, or has hit
+	// one manyTries times, which takes about half a minute.
 	manyFailing, manyTries = 100, 8
 	// lastCall is when a hold that is expiring starts to need a person.
 	lastCall = 24 * time.Hour

@@ -112,7 +112,8 @@ func openPayments(ctx context.Context, s *store.Store, filter store.StuckFilter)
 	return ids, providers, err
 }
 
-// choose keeps to a pause, which may be there because the database was restored.
+// choose returns the payments that match. It refuses while any of their
+// providers is paused, since the database may have just been restored.
 func (r *retrier) choose(ctx context.Context, filter store.StuckFilter) ([]string, error) {
 	if err := checkFilter(ctx, r.eng, filter); err != nil {
 		return nil, err

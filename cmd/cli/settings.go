@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/provider"
@@ -55,18 +56,20 @@ func (a *app) openPool(ctx context.Context) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
-// openReader returns an engine with no provider, for commands that only read.
+// openReader returns an engine with no provider, for commands that drive no payment.
 func (a *app) openReader(ctx context.Context) (*engine.Engine, error) {
 	return a.startEngine(ctx, engine.Config{WithoutProviders: true})
 }
 
-// engineConfig has the providers and the shop's hook, for startEngine.
-func (a *app) engineConfig() (engine.Config, error) {
-	providers, err := a.providers()
-	if err == nil && len(providers) == 0 {
-		err = errors.New("no provider is on: set STRIPE_API_KEY or ADYEN_API_KEY, or try it out with --sandbox")
+// reading is the RunE of a command that begins with openReader.
+func (a *app) reading(run func(ctx context.Context, eng *engine.Engine, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		eng, err := a.openReader(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), eng, args)
 	}
-	return engine.Config{Providers: providers, OnComplete: a.cfg.OnComplete}, err
 }
 
 // startEngine returns an engine that is drained when the command ends.

@@ -42,12 +42,7 @@ provider's id of it. Every account is searched unless --account is given.`,
 	}
 	account := accountFlag(cmd)
 	a.jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		eng, err := a.openReader(ctx)
-		if err != nil {
-			return err
-		}
+	cmd.RunE = a.reading(func(ctx context.Context, eng *engine.Engine, args []string) error {
 		req := engine.SearchRequest{Text: args[0]}
 		req.Account, req.AllAccounts = account()
 		p, err := a.locate(ctx, eng, req)
@@ -62,7 +57,7 @@ provider's id of it. Every account is searched unless --account is given.`,
 			return a.printJSON(s)
 		}
 		return a.printStory(s, eng.Inside().Store.Now())
-	}
+	})
 	return cmd
 }
 

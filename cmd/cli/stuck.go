@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,6 +42,7 @@ type openItem struct {
 	Next       string        `json:"next_command"`
 }
 
+// openItems returns what matches, oldest first. A limit of zero is all.
 func (a *app) openItems(ctx context.Context, s *store.Store, filter store.StuckFilter, limit int) ([]openItem, error) {
 	stuck, err := s.Stuck(ctx, filter, limit)
 	items, now := make([]openItem, len(stuck)), s.Now()
@@ -74,44 +73,6 @@ func (a *app) openItems(ctx context.Context, s *store.Store, filter store.StuckF
 	return items, err
 }
 
-// filterFlags gives cmd the filters of stuck. The result reads them.
-func filterFlags(cmd *cobra.Command) func() (filter store.StuckFilter, given bool) {
-	var f store.StuckFilter
-	flags := cmd.Flags()
-	flags.StringSliceVar(&f.Reasons, "reason", nil, "only these `reasons`, separated by commas")
-	flags.StringVar(&f.Provider, "provider", "", "only this provider's, by `name`")
-	account := accountFlag(cmd)
-	flags.Var((*durationFlag)(&f.OlderThan), "older-than", "only what has been open this long, such as 15m or 2d")
-	completeFlag(cmd, "reason", slices.Sorted(maps.Keys(reasons)))
-	completeFlag(cmd, "provider", builtInProviders)
-	return func() (store.StuckFilter, bool) {
-		if name, all := account(); !all {
-			f.Account = &name
-		}
-		return f, len(f.Reasons) > 0 || f.Provider != "" || f.Account != nil || flags.Changed("older-than")
-	}
-}
-
-// checkFilter refuses a misspelling, which would read as "nothing is open".
-func checkFilter(ctx context.Context, eng *engine.Engine, f store.StuckFilter) error {
-	for _, reason := range f.Reasons {
-		if _, known := reasons[engine.Reason(reason)]; !known {
-			return badUsage("--reason %.40q is not one of: %s", reason, strings.Join(asStrings(slices.Sorted(maps.Keys(reasons))), ", "))
-		}
-	}
-	if f.Provider == "" {
-		return nil
-	}
-	return checkProvider(ctx, eng, f.Provider)
-}
-
-// accountFlag gives cmd --account. The empty account is one like any other, so
-// only leaving the flag out means all.
-func accountFlag(cmd *cobra.Command) func() (account string, all bool) {
-	account := cmd.Flags().String("account", "", "only this account's; '' is the default account")
-	return func() (string, bool) { return *account, !cmd.Flags().Changed("account") }
-}
-
 func (a *app) stuckCommand() *cobra.Command {
 	var limit uint32
 	cmd := &cobra.Command{
@@ -128,20 +89,16 @@ runbook has an entry for each reason.`,
 	filters := filterFlags(cmd)
 	cmd.Flags().Uint32Var(&limit, "limit", 0, "list this many at most; 0 is all (default 10 on a terminal, else all)")
 	a.jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = a.reading(func(ctx context.Context, eng *engine.Engine, _ []string) error {
 		if !cmd.Flags().Changed("limit") && !a.json && a.onTerminal {
 			limit = screenRows
 		}
-		eng, err := a.openReader(cmd.Context())
-		if err != nil {
-			return err
-		}
 		filter, _ := filters()
-		if err := checkFilter(cmd.Context(), eng, filter); err != nil {
+		if err := checkFilter(ctx, eng, filter); err != nil {
 			return err
 		}
-		return a.stuck(cmd.Context(), eng.Inside().Store, filter, int(limit))
-	}
+		return a.stuck(ctx, eng.Inside().Store, filter, int(limit))
+	})
 	return cmd
 }
 
@@ -196,6 +153,7 @@ func (a *app) printItems(items []openItem, now time.Time) error {
 	return a.printLines(lines)
 }
 
+// why is the reason, with what lies behind it where that adds something.
 func (i openItem) why() string {
 	why := string(i.Reason)
 	if i.Cause != "" && i.Reason != store.ReasonHoldExpiring && i.Reason != store.ReasonLeaseLapsed {
@@ -207,6 +165,7 @@ func (i openItem) why() string {
 	return why
 }
 
+// when is the next try.
 func (i openItem) when(now time.Time) string {
 	switch {
 	case i.NextTry.IsZero():
