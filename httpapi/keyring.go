@@ -44,6 +44,7 @@ type knownKey struct {
 	asked   time.Time // when the query that found it began
 }
 
+// lookup is one query, for every key that came up while the last was under way.
 type lookup struct {
 	hashes   map[store.SecretHash]struct{}
 	done     chan struct{}

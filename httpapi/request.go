@@ -35,7 +35,7 @@ func invalid(field, problem string) error {
 // readBody limits size and time itself, since the server may be a shop's own.
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.Body == nil || r.Body == http.NoBody {
-		return nil, nil // net/http lifts a deadline at the body's end, which has passed
+		return nil, nil // with no body to end it, a read deadline would cancel the request
 	}
 	var body []byte
 	var err error = &http.MaxBytesError{}
@@ -44,7 +44,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		controller := http.NewResponseController(w)
 		_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
 		if body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody)); err == nil {
-			_ = controller.SetReadDeadline(time.Time{}) // middleware may have read it to the end before
+			_ = controller.SetReadDeadline(time.Time{}) // net/http will not lift it if middleware read the body first
 			return body, nil
 		}
 	}

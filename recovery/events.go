@@ -71,8 +71,8 @@ func (r *Recovery) addConsumer(field, name string, handle handler) error {
 	return nil
 }
 
-// enrol registers the consumer and queues the events from before that. It does
-// so once, so that a running process does not undo an operator's removal.
+// enrol registers the consumer, and queues the events that came before. It runs
+// once only, so that a running process does not undo an operator's removal.
 func (c *consumer) enrol(ctx context.Context, retention time.Duration, failed func(error)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -120,8 +120,9 @@ func (p *pacer) share() *queuePace {
 }
 
 // allow says how many of want items may start now, and whether to pick those
-// likeliest to succeed. In an outage that takes turns with the longest due:
-// work that can only fail looks just like one, and may lie at either end.
+// likeliest to succeed. In an outage, claims take turns between those and the
+// longest due: a run of items that can only fail looks just like an outage, and
+// may lie at either end of the queue.
 func (q *queuePace) allow(want int) (n int, probe bool) {
 	if q == nil {
 		return want, false

@@ -11,8 +11,8 @@ import (
 const (
 	// maxClaim matches the largest batch of the write path.
 	maxClaim = 512
-	// A claim waits this long for a quarter of the workers to be free, since a
-	// statement costs much the same for one row as for many.
+	// gatherFor is how long a claim waits for a quarter of the workers to be free,
+	// since a statement costs much the same for one row as for many.
 	gatherFor = 5 * time.Millisecond
 	// heldPoll is about how often a pump that is held back asks its pacer again.
 	heldPoll = 20 * time.Millisecond

@@ -121,11 +121,8 @@ type Refund struct {
 	Waiting
 }
 
-// FromRefund returns nil for nil.
+// FromRefund flattens a refund.
 func FromRefund(r *engine.Refund) *Refund {
-	if r == nil {
-		return nil
-	}
 	return &Refund{ID: r.ID, PaymentID: r.PaymentID, Operation: FromOperation(r.Operation), Payment: FromPayment(r.Payment)}
 }
 
