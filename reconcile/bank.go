@@ -90,9 +90,7 @@ func (r *run) matchPayouts(ctx context.Context) error {
 		})
 	}
 	for _, p := range waiting {
-		due := slices.ContainsFunc(periods, func(in period) bool {
-			return !p.At.Before(in.from) && !p.At.Add(payoutTransit).After(in.to)
-		})
+		due := slices.ContainsFunc(periods, func(in period) bool { return in.spans(p.At, p.At.Add(payoutTransit)) })
 		bank := slices.IndexFunc(banks, func(f *file) bool { return slices.Contains(f.sources[merchant{}].currencies, p.Currency) })
 		if due && bank >= 0 {
 			r.payoutFinding(p, banks[bank], 0, money.Amount{}, "had not reached the bank a week later")

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -11,60 +12,98 @@ import (
 	"github.com/payonce/payonce/provider"
 )
 
+// unseen is the operations that no line cancelled in the sweep.
+type unseen struct {
+	identities []string
+	// kept holds those that may be missing, unless they are too many. Then the
+	// books are read again.
+	kept    []store.Move
+	tooMany bool
+}
+
+func (u *unseen) add(m *store.Move, sales []period) {
+	u.identities = with(u.identities, m.Provider)
+	switch {
+	case u.tooMany || !slices.ContainsFunc(sales, func(p period) bool { return p.spans(m.OpenedAt, m.At) }):
+	case len(u.kept) == maxKept:
+		u.kept, u.tooMany = nil, true
+	default:
+		u.kept = append(u.kept, *m)
+	}
+}
+
 // findMissing reports our captures and refunds that the files should hold, and do not.
 func (r *run) findMissing(ctx context.Context) error {
-	var identities []string
-	for i := range r.unseen {
-		identities = with(identities, r.unseen[i].Provider)
-	}
+	search := missingSearch{run: r, covers: map[scope][]cover{}, reported: map[int64]struct{}{}}
 	for _, s := range r.sources {
 		// A file does not say whether it is live. Unless its lines have shown
 		// whose it is, it speaks only for the one account that it can be.
 		others := func(identity string) bool { return !s.covers(identity) }
-		if may := slices.DeleteFunc(slices.Clone(identities), others); s.identities == nil && s.provider != "" && len(may) == 1 {
+		if may := slices.DeleteFunc(slices.Clone(r.unseen.identities), others); s.identities == nil && s.provider != "" && len(may) == 1 {
 			s.identities = may
 		}
+		search.batches = with(search.batches, s.batchName())
 	}
-	covers := map[scope][]cover{}
+	if r.unseen.tooMany {
+		return r.moves(ctx, func(moves []store.Move, _ time.Time) error { return search.among(ctx, moves) })
+	}
+	for moves := range slices.Chunk(r.unseen.kept, chunkRows) {
+		if err := search.among(ctx, moves); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type missingSearch struct {
+	*run
+	batches  []string // of these files
+	covers   map[scope][]cover
+	reported map[int64]struct{} // since a move may come twice
+}
+
+// among reports the moves that the files should hold, and that neither they nor
+// another batch has shown.
+func (s *missingSearch) among(ctx context.Context, moves []store.Move) error {
 	missing := map[int64]evidence{}
-	var operations []int64
-	for i := range r.unseen {
-		m := &r.unseen[i]
-		if r.judged[claimOf(m.Number, m.Op, settlements)] != nil || r.judged[claimOf(m.Number, m.Op, paymentsExports)] != nil ||
-			r.judged[claimOf(m.Number, m.Op, plainFiles)] != nil {
+	for i := range moves {
+		m := &moves[i]
+		op, of := claimOf(m.Number, m.Op, 0).operation(), scope{m.Provider, m.Kind, m.Amount.Currency}
+		if _, again := s.reported[op]; again || s.matched(m) {
 			continue
 		}
-		of := scope{m.Provider, m.Kind, m.Amount.Currency}
-		if _, known := covers[of]; !known {
-			covers[of] = r.coverage(of)
+		if _, known := s.covers[of]; !known {
+			s.covers[of] = s.coverage(of)
 		}
-		if at := slices.IndexFunc(covers[of], func(c cover) bool { return c.holds(m) }); at >= 0 {
-			op := claimOf(m.Number, m.Op, 0).operation()
-			operations, missing[op] = append(operations, op), missingFrom(covers[of][at].file, m, op)
+		if at := slices.IndexFunc(s.covers[of], func(c cover) bool { return c.holds(m) }); at >= 0 {
+			missing[op] = missingFrom(s.covers[of][at].file, m, op)
 		}
 	}
-	r.unseen = nil
+	if len(missing) == 0 {
+		return nil
+	}
+	operations := slices.Sorted(maps.Keys(missing))
+	elsewhere, err := s.store.Sighted(ctx, operations, s.batches)
+	if err != nil {
+		return err
+	}
+	for _, op := range operations {
+		if _, excused := slices.BinarySearch(elsewhere, op); !excused {
+			s.reported[op] = struct{}{}
+			s.found(missing[op])
+		}
+	}
+	return s.flush(ctx, chunkRows)
+}
 
-	var batches []string
-	for _, s := range r.sources {
-		batches = with(batches, s.batchName())
-	}
-	slices.Sort(operations)
-	for chunk := range slices.Chunk(slices.Compact(operations), chunkRows) {
-		elsewhere, err := r.store.Sighted(ctx, chunk, batches)
-		if err != nil {
-			return err
-		}
-		for _, op := range chunk {
-			if _, excused := slices.BinarySearch(elsewhere, op); !excused {
-				r.found(missing[op])
-			}
-		}
-		if err := r.flush(ctx, chunkRows); err != nil {
-			return err
+// matched reports whether some line of the run has been taken for m.
+func (r *run) matched(m *store.Move) bool {
+	for f := range families {
+		if c := claimOf(m.Number, m.Op, f); r.judged[c] != nil || r.swept(c) {
+			return true
 		}
 	}
-	return r.rememberSightings(ctx)
+	return false
 }
 
 func missingFrom(f *file, m *store.Move, op int64) evidence {
@@ -122,5 +161,5 @@ func (c cover) holds(m *store.Move) bool {
 	if c.family != settlements && m.Kind == provider.Capture {
 		earliest = m.CreatedAt // such a file may date a charge by its authorisation
 	}
-	return !earliest.Before(c.from) && !m.At.After(c.to)
+	return c.spans(earliest, m.At)
 }

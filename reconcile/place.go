@@ -3,17 +3,14 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"errors"
+	"hash/maphash"
 	"slices"
-	"strings"
 
-	"github.com/payonce/payonce/engine"
 	"github.com/payonce/payonce/internal/store"
 )
 
-// sampledNames is how many references are tried as orders and keys before the
-// rest are taken to be neither, if none of them was.
-const sampledNames = 1000
+// searchRows is how many rows one statement of a search by name reads. They are narrow.
+const searchRows = 4 * chunkRows
 
 // placement is the payment that a line belongs to.
 type placement struct {
@@ -27,7 +24,7 @@ var severalPayments store.ID
 
 // clue is a name on a line, from which no one index leads to a payment.
 type clue struct {
-	name             string
+	name             uint64 // hashed, like a line in the sweep, since there may be millions
 	position, source uint32
 }
 
@@ -53,7 +50,7 @@ func (p *placer) byIndex(ctx context.Context, items []*item) error {
 	payments := make([]store.ID, len(items))
 	for _, n := range named {
 		// Our id is ours alone, whereas another provider may use the same reference.
-		if byRef := n.Ref != ""; byRef && items[n.Index].source.covers(n.Provider) || !byRef && payments[n.Index] == (store.ID{}) {
+		if byRef := n.Name != ""; byRef && items[n.Index].source.covers(n.Provider) || !byRef && payments[n.Index] == (store.ID{}) {
 			payments[n.Index] = n.Payment
 		}
 	}
@@ -66,8 +63,8 @@ func (p *placer) byIndex(ctx context.Context, items []*item) error {
 				p.clues = make([]clue, 0, p.count)
 			}
 			for _, name := range slices.Compact([]string{it.Ref, it.ChargeRef, it.PaymentRef}) {
-				if name != "" { // The copy lets go of the row.
-					p.clues = append(p.clues, clue{strings.Clone(name), it.position, it.source.index})
+				if name != "" {
+					p.clues = append(p.clues, clue{maphash.String(printSeed, name), it.position, it.source.index})
 				}
 			}
 		default:
@@ -77,66 +74,49 @@ func (p *placer) byIndex(ctx context.Context, items []*item) error {
 	return p.flush(ctx, chunkRows)
 }
 
-// byClues places lines by their operations' references, in one pass over the
-// journal however many they are, and then by orders and keys.
+// byClues places lines by their operations' references, and those of plain files
+// then by the shop's own names. Each takes one pass, however many the clues are.
 func (p *placer) byClues(ctx context.Context) error {
+	defer func() { p.clues = nil }()
 	if len(p.clues) == 0 {
 		return nil
 	}
 	slices.SortFunc(p.clues, func(a, b clue) int { return cmp.Compare(a.name, b.name) })
-	named, err := p.store.PaymentsOfOperations(ctx, chunkRows*4, func(ref string) bool { return len(p.cluesNamed(ref)) > 0 })
-	if err != nil {
+	placedAt := make([]uint32, len(p.left)) // by position: one more than the index in p.placed
+	search := store.NameSearch{
+		Size:   searchRows,
+		Wanted: func(name string) bool { return len(p.cluesNamed(name)) > 0 },
+		Found: func(n store.Named) {
+			for _, c := range p.cluesNamed(n.Name) {
+				switch at := placedAt[c.position]; {
+				case !p.sources[c.source].covers(n.Provider):
+				case at == 0:
+					p.placed = append(p.placed, placement{payment: n.Payment, position: c.position})
+					placedAt[c.position] = uint32(len(p.placed))
+				case p.placed[at-1].payment != n.Payment:
+					p.placed[at-1].payment = severalPayments
+				}
+			}
+		},
+	}
+	if err := p.store.SearchOperations(ctx, search); err != nil {
 		return err
 	}
-	solved := make([]bool, len(p.left))
-	solve := func(c clue, payment store.ID) {
-		if !solved[c.position] {
-			solved[c.position], p.placed = true, append(p.placed, placement{payment: payment, position: c.position})
-		}
+	p.clues = slices.DeleteFunc(p.clues, func(c clue) bool {
+		return placedAt[c.position] != 0 || p.sources[c.source].family != plainFiles
+	})
+	if len(p.clues) == 0 {
+		return nil
 	}
-	for _, n := range named {
-		for _, c := range p.cluesNamed(n.Ref) {
-			if p.sources[c.source].covers(n.Provider) {
-				solve(c, n.Payment)
-			}
-		}
-	}
-	p.clues = slices.DeleteFunc(p.clues, func(c clue) bool { return solved[c.position] || p.sources[c.source].family != plainFiles })
-	err = p.byOrderOrKey(ctx, solve)
-	p.clues = nil
-	return err
+	return p.store.SearchKeys(ctx, search)
 }
 
-func (p *placer) cluesNamed(name string) []clue {
-	from, _ := slices.BinarySearchFunc(p.clues, name, func(c clue, name string) int { return cmp.Compare(c.name, name) })
+func (p *placer) cluesNamed(text string) []clue {
+	name := maphash.String(printSeed, text)
+	from, _ := slices.BinarySearchFunc(p.clues, name, func(c clue, name uint64) int { return cmp.Compare(c.name, name) })
 	to := from
 	for to < len(p.clues) && p.clues[to].name == name {
 		to++
 	}
 	return p.clues[from:to]
-}
-
-// byOrderOrKey tries the clues as the shop's own names. Each costs a look-up,
-// so a sample comes first: a long file of another system's payments stays quick.
-func (p *placer) byOrderOrKey(ctx context.Context, solve func(clue, store.ID)) error {
-	stride, before := (len(p.clues)+sampledNames-1)/sampledNames, len(p.placed)
-	for offset := 0; offset < stride && (offset == 0 || len(p.placed) > before); offset++ {
-		for i := offset; i < len(p.clues); i += stride {
-			c := p.clues[i]
-			found, err := p.eng.Search(ctx, engine.SearchRequest{Text: c.name, AllAccounts: true})
-			if errors.Is(err, engine.ErrInvalid) {
-				continue // No order or key can be like that, or there are too many accounts to try.
-			} else if err != nil {
-				return err
-			}
-			found = slices.DeleteFunc(found, func(f *engine.Payment) bool { return !p.sources[c.source].covers(f.Provider) })
-			if len(found) == 1 {
-				id, _ := store.ParsePaymentID(found[0].ID)
-				solve(c, id)
-			} else if len(found) > 1 {
-				solve(c, severalPayments)
-			}
-		}
-	}
-	return nil
 }

@@ -52,6 +52,28 @@ func TestPlainReferenceIsAnyNameOfThePayment(t *testing.T) {
 	s.want(s.run(dryRun, "payment_id,"+plainHeader+p.ID+","+req.Order+",charge,10,USD,"+day+"\n"))
 }
 
+func TestOrderNamesThePaymentThatHoldsItOrLastDid(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "adyen")
+	text := plainHeader + "order-1,charge,11,USD,2020-01-13\n"
+	const strangers = 2500 // which must not hide the one order
+	for i := range strangers {
+		text += fmt.Sprintf("foreign-%d,charge,1,USD,2020-01-13\n", i)
+	}
+	for i, method := range []string{sandbox.MethodDecline, sandbox.MethodDecline, sandbox.MethodApprove} {
+		req := request(fmt.Sprint("try-", i))
+		req.Order, req.Method = "order-1", method
+		p, err := s.Pay(t.Context(), req)
+		if p == nil {
+			t.Fatal(err)
+		}
+		r := s.run(dryRun, text)
+		if r.FindingCount != strangers+1 || r.Findings[0].PaymentID != p.ID {
+			t.Errorf("try %d is %s, but the first of %d findings is %+v", i, p.ID, r.FindingCount, r.Findings[0])
+		}
+	}
+}
+
 func TestPaymentIsJudgedWholeAcrossALongFile(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "stripe")
@@ -70,6 +92,34 @@ func TestPaymentIsJudgedWholeAcrossALongFile(t *testing.T) {
 	r := s.run(dryRun, text.String())
 	if r.Matched != 1 || r.Kinds[reconcile.ReasonDoubleCharge] != 1 || r.Kinds[reconcile.ReasonNotInBooks] != strangers || len(r.Findings) != reconcile.MaxFindings {
 		t.Errorf("matched %d, found %v, listed %d", r.Matched, r.Kinds, len(r.Findings))
+	}
+}
+
+func TestMoreAreMissingThanARunKeeps(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "adyen")
+	first, copied := s.pay("first"), s.pay("copied")
+	s.pay("by-key")
+	last := s.pay("last")
+	const copies = 20_001
+	for table, idColumn := range map[string]string{"intents": "id", "journal": "key_id"} {
+		name := s.Schema + "." + table
+		var rows string
+		pool := s.Inside().Store.Pool()
+		s.check(pool.QueryRow(t.Context(), fmt.Sprintf(`SELECT json_agg(t)::text FROM %s t WHERE %s = $1::uuid`, name, idColumn),
+			strings.TrimPrefix(copied, "pay_")).Scan(&rows))
+		_, err := pool.Exec(t.Context(), fmt.Sprintf(`
+			INSERT INTO %[1]s SELECT c.* FROM json_populate_recordset(NULL::%[1]s, $1::text::json) t, generate_series(1, %[2]d) n,
+			jsonb_populate_record(t, jsonb_build_object('%[3]s', md5(n::text), 'payment', 1000 + n, 'op_ref', NULL)) c`,
+			name, copies, idColumn), rows)
+		s.check(err)
+	}
+	line := func(reference, dated string) string {
+		return reference + ",charge,10,USD," + s.movement(dated, sandbox.MoveCapture).At.Format(time.RFC3339) + "\n"
+	}
+	r := s.run(dryRun, plainHeader+line(first, first)+line(copied, copied)+line("by-key", last)+line(last, last))
+	if r.Matched != 4 || r.FindingCount != copies || r.Kinds[reconcile.ReasonNotInStatement] != copies {
+		t.Errorf("matched %d, found %v", r.Matched, r.Kinds)
 	}
 }
 

@@ -104,7 +104,6 @@ func (e *FileError) Unwrap() error { return e.Err }
 
 // run is the state of one call of [Files].
 type run struct {
-	eng    *engine.Engine
 	store  *store.Store
 	opts   Options
 	report Report
@@ -117,7 +116,7 @@ type run struct {
 	left []bool
 	// judged holds the operations that judging has matched, and by which source.
 	judged   map[claim]*source
-	unseen   []store.Move
+	unseen   unseen
 	postings postings
 	credits  []credit
 
@@ -158,7 +157,7 @@ func Files(ctx context.Context, eng *engine.Engine, paths []string, opts Options
 
 func newRun(eng *engine.Engine, opts Options) *run {
 	return &run{
-		eng: eng, store: eng.Inside().Store, opts: opts, judged: map[claim]*source{},
+		store: eng.Inside().Store, opts: opts, judged: map[claim]*source{},
 		report: Report{DryRun: opts.DryRun, Files: []FileReport{}, Kinds: map[engine.Reason]int{}, Findings: []Finding{}},
 	}
 }
@@ -177,7 +176,7 @@ func (r *run) compare(ctx context.Context) error {
 		})
 	}
 	var err error
-	for _, step := range []func(context.Context) error{r.sweep, r.judgeRest, r.findMissing, r.matchPayouts} {
+	for _, step := range []func(context.Context) error{r.sweep, r.judgeRest, r.findMissing, r.rememberSightings, r.matchPayouts} {
 		if err = step(ctx); err != nil {
 			cancel()
 			break

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxKept is how many leftover lines are kept, to save reading them once more.
+	// maxKept is how many leftover lines, or operations, are kept to save reading them again.
 	maxKept = 20_000
 	// judgeAtOnce is how many payments one statement loads.
 	judgeAtOnce = 500

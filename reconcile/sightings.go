@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strconv"
+
+	"github.com/payonce/payonce/internal/store"
 )
 
 func (s *source) batchName() string { return s.provider + ":" + s.account + ":" + s.batch }
@@ -11,7 +13,7 @@ func (s *source) batchName() string { return s.provider + ":" + s.account + ":" 
 // rememberSightings stores which operations each batch has shown, and closes
 // the reviews of those that an earlier run missed.
 func (r *run) rememberSightings(ctx context.Context) error {
-	if r.opts.DryRun {
+	if r.opts.DryRun || len(r.marks)+len(r.judged) == 0 {
 		return nil
 	}
 	shown := make([][]int64, len(r.sources))
@@ -34,8 +36,9 @@ func (r *run) rememberSightings(ctx context.Context) error {
 				}
 			}
 			for k := 0; k < len(block) && len(open) > 0; k++ {
-				if review, ok := open[reviewID(ReasonNotInStatement, strconv.FormatInt(block[k], 10))]; ok {
-					if err := r.store.CloseReview(ctx, review); err != nil {
+				id := reviewID(ReasonNotInStatement, strconv.FormatInt(block[k], 10))
+				if account, ok := open[id]; ok {
+					if err := r.store.CloseReview(ctx, store.Review{ID: id, Account: account}); err != nil {
 						return err
 					}
 				}

@@ -97,6 +97,9 @@ func (s *source) slack() time.Duration {
 // widened returns the period with d added at each end.
 func (p period) widened(d time.Duration) period { return period{p.from.Add(-d), p.to.Add(d)} }
 
+// spans reports whether the period holds all the time between from and to.
+func (p period) spans(from, to time.Time) bool { return !from.Before(p.from) && !to.After(p.to) }
+
 // merged joins the periods that overlap.
 func merged(periods []period) (joined []period) {
 	slices.SortFunc(periods, func(a, b period) int { return a.from.Compare(b.from) })

@@ -88,34 +88,50 @@ func (r *run) sweep(ctx context.Context) error {
 	}
 	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.print, b.print) })
 
+	var sales []period
+	for _, s := range r.sources {
+		sales = append(sales, s.period)
+	}
+	sales = merged(sales)
+	covered := map[string]bool{}
+	err := r.moves(ctx, func(moves []store.Move, start time.Time) error {
+		for i := range moves {
+			m := &moves[i]
+			if _, known := covered[m.Provider]; !known {
+				covered[m.Provider] = slices.ContainsFunc(r.sources, func(s *source) bool { return s.covers(m.Provider) })
+			}
+			if covered[m.Provider] && !r.cancel(m) && m.OpenedAt.After(start) {
+				r.unseen.add(m, sales)
+			}
+		}
+		r.progress(Matching, int64(r.report.Matched), int64(len(r.marks)))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if r.marks = slices.DeleteFunc(r.marks, func(m mark) bool { return m.id == 0 }); len(r.marks) < cap(r.marks)/2 {
+		r.marks = append([]mark(nil), r.marks...) // Judging so many needs the room.
+	}
+	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.id, b.id) })
+	return nil
+}
+
+// moves visits the books of the files' periods, a chunk at a time, with the
+// start of the chunk's period.
+func (r *run) moves(ctx context.Context, visit func(moves []store.Move, start time.Time) error) error {
 	var periods []period
 	for _, s := range r.sources {
 		if !s.from.IsZero() {
 			periods = append(periods, period{s.from.Add(-lookBack), s.to}.widened(s.slack()))
 		}
 	}
-	covered := map[string]bool{}
 	for _, p := range merged(periods) {
-		err := r.store.Moves(ctx, p.from, p.to, chunkRows, func(moves []store.Move) {
-			for i := range moves {
-				m := &moves[i]
-				if _, known := covered[m.Provider]; !known {
-					covered[m.Provider] = slices.ContainsFunc(r.sources, func(s *source) bool { return s.covers(m.Provider) })
-				}
-				if covered[m.Provider] && !r.cancel(m) && m.OpenedAt.After(p.from.Add(lookBack)) {
-					r.unseen = append(r.unseen, *m)
-				}
-			}
-			r.progress(Matching, int64(r.report.Matched), int64(len(r.marks)))
-		})
+		err := r.store.Moves(ctx, p.from, p.to, chunkRows, func(moves []store.Move) error { return visit(moves, p.from.Add(lookBack)) })
 		if err != nil {
 			return err
 		}
 	}
-	if r.marks = slices.DeleteFunc(r.marks, func(m mark) bool { return m.id == 0 }); len(r.marks) < cap(r.marks)/2 {
-		r.marks = append([]mark(nil), r.marks...) // Judging so many needs the room.
-	}
-	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.id, b.id) })
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,9 +17,9 @@ import (
 // benchBooks are the rows that $1 plain payments leave, two a second.
 const benchBooks = `
 	WITH recorded AS (
-		INSERT INTO payonce.intents (id, payment, recorded_at, stamp, amount, needs_hook, enqueued, account, key, verb, actor, currency, provider, request)
+		INSERT INTO payonce.intents (id, payment, recorded_at, stamp, amount, needs_hook, enqueued, account, key, verb, actor, currency, provider, request, order_id)
 		SELECT md5(n::text)::uuid, n, timestamptz '2026-01-01Z' + n * interval '0.5 second', n, 500 + n % 9000, false, false,
-		       '', 'key-' || n, 'pay', 'bench', 'USD', 'adyen:test:BenchECOM', '{"method":"pm_card_visa"}'
+		       '', 'key-' || n, 'pay', 'bench', 'USD', 'adyen:test:BenchECOM', '{"method":"pm_card_visa"}', 'order-' || n
 		FROM generate_series(1, $1::bigint) n RETURNING *)
 	INSERT INTO payonce.journal (account, payment, version, at, stamp, key_id, actor, state, authorised, captured, refunded, reserved,
 	                             charged_back, op, op_kind, op_status, op_ref, posted, opens, opens_amount, opens_final, opens_sent)
@@ -44,6 +43,12 @@ const benchReport = `
 	       'visaclassic' AS "Payment Method Variant", id AS "Modification Merchant Reference", 1 AS "Batch Number"
 	FROM payonce.intents ORDER BY payment`
 
+// benchPlain is a plain file that names them by their orders, which no index leads from.
+const benchPlain = `
+	SELECT order_id AS reference, 'charge' AS type, round(amount / 100.0, 2) AS amount, currency,
+	       to_char(recorded_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS') AS date_utc
+	FROM payonce.intents ORDER BY payment`
+
 // benchJoin is the least that could be called reconciling: it counts the lines
 // whose payment and amount agree, and posts nothing.
 const benchJoin = `
@@ -52,7 +57,7 @@ const benchJoin = `
 	JOIN payonce.journal c ON c.account = a.account AND c.payment = a.payment AND c.posted = (b."Gross Credit (GC)" * 100)::bigint`
 
 // BenchmarkReconcile runs the real binary on a new file, posting every fee,
-// beside a bare COPY and join of that file.
+// beside a bare COPY and join of that file. It also times a plain file of orders.
 func BenchmarkReconcile(b *testing.B) {
 	for _, lines := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint("lines=", lines), func(b *testing.B) {
@@ -69,26 +74,30 @@ func BenchmarkReconcile(b *testing.B) {
 			check(conn.Exec(ctx, sql(benchBooks), lines))
 			check(conn.Exec(ctx, sql("VACUUM ANALYZE payonce.intents, payonce.journal")))
 			check(conn.Exec(ctx, sql("CREATE TABLE payonce.bare AS "+benchReport+" LIMIT 0")))
-			file, err := os.Create(filepath.Join(b.TempDir(), "report.csv"))
-			check(file, err)
-			defer file.Close()
-			check(conn.Conn().PgConn().CopyTo(ctx, file, sql("COPY ("+benchReport+") TO STDOUT (FORMAT csv, HEADER)")))
+			save := func(query string) *os.File {
+				file, err := os.CreateTemp(b.TempDir(), "*.csv")
+				check(file, err)
+				b.Cleanup(func() { _ = file.Close() })
+				check(conn.Conn().PgConn().CopyTo(ctx, file, sql("COPY ("+query+") TO STDOUT (FORMAT csv, HEADER)")))
+				return file
+			}
+			file, plain := save(benchReport), save(benchPlain)
 
 			var peakKB int64
-			timed := func(args ...string) time.Duration {
+			timed := func(file *os.File, args ...string) time.Duration {
 				cmd := newShell(b, e.Schema).command(append(args, "--json", file.Name())...)
 				started := time.Now()
 				out, _ := cmd.Output()
 				took := time.Since(started)
 				var report reconcile.Report
-				// The one finding is that the batch has no payout.
-				if check(nil, json.Unmarshal(out, &report)); report.Matched != lines || report.FindingCount != 1 {
+				// The only finding is that the report's batch has no payout.
+				if check(nil, json.Unmarshal(out, &report)); report.Matched != lines || report.FindingCount != report.Kinds[reconcile.ReasonDoesNotAddUp] {
 					b.Fatalf("%.2000s", out)
 				}
 				peakKB = max(peakKB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 				return took
 			}
-			var bare, dry, full time.Duration
+			var bare, dry, full, byOrder time.Duration
 			for b.Loop() {
 				check(conn.Exec(ctx, sql("TRUNCATE payonce.bare, payonce.postings, payonce.sightings")))
 				check(file.Seek(0, 0))
@@ -99,13 +108,15 @@ func BenchmarkReconcile(b *testing.B) {
 					b.Fatalf("the bare join matched %d lines", joined)
 				}
 				bare += time.Since(started)
-				dry += timed("reconcile", "--dry-run")
-				full += timed("reconcile")
+				dry += timed(file, "reconcile", "--dry-run")
+				full += timed(file, "reconcile")
+				byOrder += timed(plain, "reconcile")
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(bare.Seconds()/float64(b.N), "bare-s")
 			b.ReportMetric(dry.Seconds()/float64(b.N), "dry-run-s")
 			b.ReportMetric(full.Seconds()/float64(b.N), "reconcile-s")
+			b.ReportMetric(byOrder.Seconds()/float64(b.N), "by-order-s")
 			b.ReportMetric(full.Seconds()/bare.Seconds(), "x-bare")
 			b.ReportMetric(float64(peakKB)/1024, "peak-MB")
 		})

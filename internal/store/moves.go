@@ -25,33 +25,17 @@ type Move struct {
 
 // Moves visits, about size at a time, the moves whose keys were recorded after
 // from and up to to. A key that is pruned meanwhile may come twice.
-func (s *Store) Moves(ctx context.Context, from, to time.Time, size int, visit func([]Move)) error {
-	// Against a constant, the planner would rewrite "request IS NULL" and miss the index.
+func (s *Store) Moves(ctx context.Context, from, to time.Time, size int, visit func([]Move) error) error {
 	var moves []Move
-	for _, pruned := range []bool{false, true} {
-		for after := from; after.Before(to); {
-			through := to
-			err := s.bulk(ctx, `
-				SELECT recorded_at FROM payonce.intents
-				WHERE (request IS NULL) = (SELECT $1::boolean) AND recorded_at > $2::timestamptz AND recorded_at <= $3::timestamptz
-				ORDER BY recorded_at OFFSET $4::bigint LIMIT 1`, []any{pruned, after, to, size}, func(rows pgx.Rows) error {
-				_, err := pgx.ForEachRow(rows, []any{&through}, func() error { return nil })
-				return err
-			})
-			if err == nil {
-				moves, err = s.readMoves(ctx, moves[:0], pruned, after, through)
-			}
-			if err != nil {
-				return err
-			}
-			visit(moves)
-			after = through
+	return s.ages(ctx, from, to, size, func(age []any) (err error) {
+		if moves, err = s.readMoves(ctx, moves[:0], age); err != nil {
+			return err
 		}
-	}
-	return nil
+		return visit(moves)
+	})
 }
 
-func (s *Store) readMoves(ctx context.Context, moves []Move, pruned bool, after, through time.Time) ([]Move, error) {
+func (s *Store) readMoves(ctx context.Context, moves []Move, age []any) ([]Move, error) {
 	const own = `j.key_id = k.id AND j.op_kind = CASE k.verb WHEN 'refund' THEN 'refund' ELSE 'capture' END`
 	err := s.bulk(ctx, `
 		SELECT k.account, k.payment, coalesce(p.id, k.id), coalesce(p.provider, k.provider), m.op, k.verb = 'refund',
@@ -72,8 +56,7 @@ func (s *Store) readMoves(ctx context.Context, moves []Move, pruned bool, after,
 			WHERE k.currency IS NULL AND i.account = k.account AND i.id = (
 				SELECT f.key_id FROM payonce.journal f WHERE f.account = k.account AND f.payment = k.payment AND f.version = 1)
 			OFFSET 0) p ON true
-		WHERE (k.request IS NULL) = (SELECT $1::boolean) AND k.recorded_at > $2::timestamptz AND k.recorded_at <= $3::timestamptz
-		  AND m.entries = 1`, []any{pruned, after, through}, func(rows pgx.Rows) error {
+		WHERE `+inAge+` AND m.entries = 1`, age, func(rows pgx.Rows) error {
 		var m Move
 		var refund bool
 		_, err := pgx.ForEachRow(rows, []any{
@@ -93,8 +76,8 @@ func (s *Store) readMoves(ctx context.Context, moves []Move, pruned bool, after,
 
 // Named is a payment that was found by a name.
 type Named struct {
-	Index    int    // of the name
-	Ref      string // empty if it was found by its id
+	Index    int    // in the lists given to [Store.NamedPayments]
+	Name     string // empty if it was found by its id
 	Payment  ID
 	Provider string
 }
@@ -116,36 +99,64 @@ func (s *Store) NamedPayments(ctx context.Context, ids []ID, refs []string) ([]N
 		column(ids, ID.uuid), refs)
 }
 
-// PaymentsOfOperations reads the whole journal, size rows at a time, for the
-// captures, refunds and chargebacks whose references are wanted.
-func (s *Store) PaymentsOfOperations(ctx context.Context, size int, wanted func(ref string) bool) (named []Named, err error) {
-	err = s.Spans(ctx, Place{}, size, func(span Span) error {
+// NameSearch is one pass over a table, for names that no index leads from. It
+// reads about Size rows a statement, however many names are wanted.
+type NameSearch struct {
+	Size   int
+	Wanted func(name string) bool
+	Found  func(Named)
+}
+
+// SearchOperations looks among the references of all captures, refunds and chargebacks.
+func (s *Store) SearchOperations(ctx context.Context, search NameSearch) error {
+	return s.Spans(ctx, Place{}, search.Size, func(span Span) error {
+		return s.searchNames(ctx, search, `
+			SELECT j.account, j.payment, j.op_ref FROM payonce.journal j
+			WHERE `+inSpan+` AND j.op > 1 AND j.op_ref IS NOT NULL`, span.args())
+	})
+}
+
+// SearchKeys looks among the keys, orders and refund ids of all accounts. An
+// order names the payment that [Store.ByOrder] gives.
+func (s *Store) SearchKeys(ctx context.Context, search NameSearch) error {
+	return s.ages(ctx, time.Time{}, endOfTime, search.Size, func(age []any) error {
+		return s.searchNames(ctx, search, `
+			SELECT k.account, k.payment, unnest(array_remove(ARRAY[
+				k.key,
+				CASE WHEN k.verb = 'refund' THEN '`+refundPrefix+`' || replace(k.id::text, '-', '') END,
+				CASE WHEN k.order_freed = 0 OR k.order_freed = (
+					SELECT CASE WHEN min(o.order_freed) > 0 THEN max(o.order_freed) END FROM payonce.intents o
+					WHERE o.account = k.account AND o.order_id = k.order_id) THEN k.order_id END], NULL))
+			FROM payonce.intents k WHERE `+inAge, age)
+	})
+}
+
+// searchNames takes a query for accounts, payment numbers and names.
+func (s *Store) searchNames(ctx context.Context, search NameSearch, sql string, args []any) error {
+	var accounts, names []string
+	var numbers []int64
+	err := s.bulk(ctx, sql, args, func(rows pgx.Rows) error {
 		var at Place
-		var ref string
-		var places []Place
-		var refs []string
-		err := s.bulk(ctx, `SELECT j.account, j.payment, j.op_ref FROM payonce.journal j WHERE `+inSpan+` AND j.op > 1 AND j.op_ref IS NOT NULL`,
-			span.args(), func(rows pgx.Rows) error {
-				_, err := pgx.ForEachRow(rows, []any{&at.Account, &at.Number, &ref}, func() error {
-					if wanted(ref) {
-						places, refs = append(places, at), append(refs, ref)
-					}
-					return nil
-				})
-				return err
-			})
-		if err != nil || refs == nil {
-			return err
-		}
-		found, err := collect[Named](ctx, s, `
-			SELECT 0, g.ref, i.id, i.provider FROM unnest($1::text[], $2::bigint[], $3::text[]) AS g (account, payment, ref)
-			CROSS JOIN LATERAL (SELECT j.account, j.key_id FROM payonce.journal j
-			                    WHERE j.account = g.account AND j.payment = g.payment AND j.version = 1 ORDER BY j.version) f
-			CROSS JOIN LATERAL (SELECT k.id, k.provider FROM payonce.intents k
-			                    WHERE k.id = f.key_id AND k.account = f.account OFFSET 0) i`,
-			column(places, func(p Place) string { return p.Account }), column(places, func(p Place) int64 { return p.Number }), refs)
-		named = append(named, found...)
+		var name string
+		_, err := pgx.ForEachRow(rows, []any{&at.Account, &at.Number, &name}, func() error {
+			if search.Wanted(name) {
+				accounts, numbers, names = append(accounts, at.Account), append(numbers, at.Number), append(names, name)
+			}
+			return nil
+		})
 		return err
 	})
-	return named, err
+	if err != nil || names == nil {
+		return err
+	}
+	found, err := collect[Named](ctx, s, `
+		SELECT 0, g.name, i.id, i.provider FROM unnest($1::text[], $2::bigint[], $3::text[]) AS g (account, payment, name)
+		CROSS JOIN LATERAL (SELECT j.account, j.key_id FROM payonce.journal j
+		                    WHERE j.account = g.account AND j.payment = g.payment AND j.version = 1 ORDER BY j.version) f
+		CROSS JOIN LATERAL (SELECT k.id, k.provider FROM payonce.intents k
+		                    WHERE k.id = f.key_id AND k.account = f.account OFFSET 0) i`, accounts, numbers, names)
+	for _, named := range found {
+		search.Found(named)
+	}
+	return err
 }

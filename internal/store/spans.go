@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -48,6 +49,36 @@ func (s *Store) Spans(ctx context.Context, from Place, size int, visit func(Span
 			return err
 		}
 		from = span.Through
+	}
+	return nil
+}
+
+// inAge is the condition on a key called k, with the arguments that [Store.ages]
+// gives. Against a constant, the planner would rewrite "request IS NULL" and miss the index.
+const inAge = `(k.request IS NULL) = (SELECT $1::boolean) AND k.recorded_at > $2::timestamptz AND k.recorded_at <= $3::timestamptz`
+
+var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// ages visits the keys recorded after from and up to to, about size at a time.
+// The pruned ones come last, so that a key which is pruned meanwhile is not missed.
+func (s *Store) ages(ctx context.Context, from, to time.Time, size int, visit func(age []any) error) error {
+	for _, pruned := range []bool{false, true} {
+		for after := from; after.Before(to); {
+			next, err := collect[struct{ At time.Time }](ctx, s, `
+				SELECT k.recorded_at FROM payonce.intents k WHERE `+inAge+`
+				ORDER BY k.recorded_at OFFSET $4::bigint LIMIT 1`, pruned, after, to, size)
+			if err != nil {
+				return err
+			}
+			through := to
+			if len(next) > 0 {
+				through = next[0].At
+			}
+			if err := visit([]any{pruned, after, through}); err != nil {
+				return err
+			}
+			after = through
+		}
 	}
 	return nil
 }

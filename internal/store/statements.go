@@ -80,18 +80,6 @@ func (s *Store) Sighted(ctx context.Context, operations []int64, except []string
 	return shown, err
 }
 
-// OpenReviewsFor returns the ids and accounts of the open reviews with a reason.
-func (s *Store) OpenReviewsFor(ctx context.Context, reason Reason) (map[ID]Review, error) {
-	rows, _ := s.pool.Query(ctx, s.sql(`SELECT id, account FROM payonce.reviews WHERE closed_at IS NULL AND reason = $1::text`), string(reason))
-	var review Review
-	open := map[ID]Review{}
-	_, err := pgx.ForEachRow(rows, []any{&review.ID, &review.Account}, func() error {
-		open[review.ID] = review
-		return nil
-	})
-	return open, err
-}
-
 // ClaimFile leases a file that nobody has read or is reading.
 func (s *Store) ClaimFile(ctx context.Context, id ID, name string, lease time.Duration) (bool, error) {
 	tag, err := s.pool.Exec(ctx, s.sql(`
