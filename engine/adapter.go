@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/payonce/payonce/internal/redact"
 	"github.com/payonce/payonce/provider"
 )
 
@@ -65,6 +67,24 @@ func (e *Engine) identified(identity string) *adapter {
 		}
 	}
 	return nil
+}
+
+// check asks the provider's adapter whether it can express a request.
+func (a *adapter) check(req provider.Request) *Error {
+	if a.checker == nil {
+		return nil
+	}
+	err := func() (err error) {
+		defer contain(&err)
+		return a.checker.Check(req)
+	}()
+	if err == nil {
+		return nil
+	}
+	if refusal, ok := errors.AsType[*provider.InvalidError](err); ok {
+		return invalid(refusal.Field, "is refused by "+a.info.Name+": "+redact.Text(refusal.Reason))
+	}
+	return invalid("Provider", a.info.Name+" refuses the request: "+redact.Text(err.Error()))
 }
 
 // observe counts a call's result. failure is nil if the provider answered.

@@ -112,7 +112,7 @@ type providerCall func(context.Context, provider.Request) (provider.Outcome, err
 
 // call calls the provider, holding no transaction or connection.
 func (d *driver) call(name callName, o *op, limit context.Context, call providerCall) (provider.Outcome, *provider.Error) {
-	d.asked, d.failure, d.failed = o.no, nil, false
+	d.asked, d.failure, d.stumbled = o.no, nil, false
 	// A process that has just woken from a pause may not have run its timers yet.
 	deadline, _ := limit.Deadline()
 	if limit.Err() != nil || time.Until(deadline) <= 0 {
@@ -149,7 +149,7 @@ func (d *driver) noteFailure(o *op, raw *provider.Error) *provider.Error {
 	default:
 	}
 	d.failure = &failure{reason, failed.Error(), failed.RetryAfter}
-	d.failed = failed.Class != provider.Refused
+	d.stumbled = failed.Class != provider.Refused
 	d.e.cfg.Logger.Warn().Str("payment", d.p.ID.PaymentID()).Str("provider", d.psp.info.Name).
 		Str("operation", string(o.kind)).Str("error", d.failure.text).Msg("provider call failed")
 	return failed

@@ -50,8 +50,8 @@ func (d *driver) commit(change draft) (won bool, err error) {
 	return true, nil
 }
 
-// committed notes what the driver owes after a write. sendBy has run
-// since before that write.
+// committed notes what the driver owes after a write. The time that
+// sendBy allows began before that write.
 func (d *driver) committed(w *store.Write, sendBy context.Context) {
 	d.wrote = true
 	if w.SetLane != nil && w.SetLane.Holder == 0 || w.CloseLane != 0 {
@@ -105,7 +105,7 @@ func (d *driver) prepare(change draft) (next *payment, w store.Write, err error)
 	case m.do == finish:
 		lane, w.CloseLane = store.Lane{}, d.lane
 	case others: // they will find this entry when they next write
-	case m.do == wait, d.offline, d.failure != nil:
+	case d.putsOff(m):
 		lane = d.resting(m, lane)
 	default:
 		lane = d.stillLeased(lane)

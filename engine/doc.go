@@ -21,4 +21,7 @@
 //	calls.go   the provider's calls
 //	commit.go  the guarded write
 //	lease.go   who works on a payment, and when
+//
+// A call comes in by pay.go or modify.go, and caller.go gives it a driver.
+// hook.go runs OnComplete. The rest is lookups, operators' actions and plumbing.
 package engine

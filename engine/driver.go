@@ -59,11 +59,15 @@ type driver struct {
 	// with sendBy, however long this process is paused on the way.
 	counted int32
 	sendBy  context.Context
-	asked   int32
-	action  *provider.Action
-	failure *failure // of the latest call, until it is recorded
-	failed  bool     // the latest call or hook, whether recorded or not
-	wrote   bool
+	// asked is the operation of the latest call, and action what the provider
+	// last said that the shopper must do. That holds a secret, so is never stored.
+	asked  int32
+	action *provider.Action
+	// failure is the latest call's or hook's, until it is recorded. stumbled outlasts that.
+	failure  *failure
+	stumbled bool
+	// wrote says that this driver has made a step, so its answer is no replay.
+	wrote bool
 
 	leasedCall leasedCall
 }
@@ -127,22 +131,36 @@ func (d *driver) make(m move, lane store.Lane) (rested bool, err error) {
 		_, err = d.commit(draft{})
 	case m.do == record:
 		_, err = d.commit(m.draft)
-	case lane.Holder == 0 && d.failure == nil && (m.do == wait && lane.Reason == m.reason || m.do != wait && d.offline && lane.Reason == ReasonQueued):
-		return true, nil // at rest already
-	case m.do == wait, d.offline, d.failure != nil:
-		rested, err = d.reschedule(d.resting(m, lane))
-		// Only a caller who is still there stays for another try at the provider.
-		rested = rested && (m.do == wait || m.do == runHook || d.offline || !d.isCaller() || !d.attended())
+	case d.putsOff(m):
+		return d.rest(m, lane)
 	case m.do == send:
 		_, err = d.commit(report(d.p.op(m.op), store.OpSent))
 	case m.do == ask:
 		err = d.ask(m.op)
-	case lane.Holder != d.holder:
+	case m.do == runHook && lane.Holder != d.holder:
 		_, err = d.reschedule(d.leased(lane))
-	default:
+	case m.do == runHook:
 		err = d.runHook()
 	}
-	return rested, err
+	return false, err
+}
+
+// putsOff reports whether a move is left for later, or for someone else.
+func (d *driver) putsOff(m move) bool { return m.do == wait || d.offline || d.failure != nil }
+
+// rest gives the lane up, with m still to be made.
+func (d *driver) rest(m move, lane store.Lane) (rested bool, err error) {
+	reason := ReasonQueued
+	if m.do == wait {
+		reason = m.reason
+	}
+	if lane.Holder == 0 && d.failure == nil && lane.Reason == reason {
+		return true, nil // at rest already
+	}
+	rested, err = d.reschedule(d.resting(m, lane))
+	// Only a caller who is still there stays for another try at the provider.
+	stays := (m.do == send || m.do == ask) && !d.offline && d.isCaller() && d.attended()
+	return rested && !stays, err
 }
 
 // blocked says how long a lane that is not ours should be left alone, and

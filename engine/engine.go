@@ -131,6 +131,15 @@ func (e *Engine) enter(limited bool) error {
 	return nil
 }
 
+// enterFor is enter for a call that stops with its caller, or after MaxWait.
+func (e *Engine) enterFor(caller context.Context) (ctx context.Context, leave func(), err error) {
+	if err := e.enter(true); err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(caller, e.cfg.MaxWait)
+	return ctx, func() { cancel(); e.leave() }, nil
+}
+
 func (e *Engine) leave() {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -157,14 +157,7 @@ func (o *op) countSend(v int32) {
 	}
 }
 
-func (o *op) open() bool {
-	switch o.status {
-	case store.OpSucceeded, store.OpDeclined, store.OpCancelled, store.OpTakenBack:
-		return false
-	default:
-		return true
-	}
-}
+func (o *op) open() bool { return o.status.Open() }
 
 // unknown reports whether the provider has yet to say anything of a send.
 func (o *op) unknown() bool {

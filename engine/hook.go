@@ -17,7 +17,7 @@ import (
 // write comes last, so a slow hook holds none of our rows, and of two that
 // race only one commits.
 func (d *driver) runHook() error {
-	d.failure, d.failed = nil, false
+	d.failure, d.stumbled = nil, false
 	next, w, err := d.prepare(draft{event: states.Complete})
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (d *driver) runHook() error {
 		d.wrote = d.wrote || d.p.entry(d.p.completedIn).Stamp == d.stamp
 	} else if err != nil {
 		d.failure = &failure{reason: ReasonHookFailing, text: redact.Text(err.Error())}
-		d.failed = true
+		d.stumbled = true
 		d.e.cfg.Logger.Warn().Str("payment", d.p.ID.PaymentID()).Str("error", d.failure.text).Msg("OnComplete failed")
 	}
 	return nil

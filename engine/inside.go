@@ -61,7 +61,7 @@ func (in inside) Resume(ctx context.Context, claim store.Claim) (r resumed, err 
 	if d.adopt(p); p.lane(d.lane).Holder == d.holder {
 		err = d.drive()
 	}
-	return resumed{Finished: d.p.lane(d.lane).No == 0, Failed: d.failed}, unavailable(err)
+	return resumed{Finished: d.p.lane(d.lane).No == 0, Failed: d.stumbled}, unavailable(err)
 }
 
 // ResumeNotice tries a notice that recovery has claimed, and reports whether

@@ -48,10 +48,15 @@ func (d *driver) stillLeased(lane store.Lane) store.Lane {
 	return d.leased(lane)
 }
 
+// rescheduling replaces a lane, provided that it is still as p has it.
+func (p *payment) rescheduling(lane store.Lane) store.Reschedule {
+	return store.Reschedule{Header: p.Header, SeenVersion: p.version(), SeenHolder: p.lane(lane.No).Holder, Lane: lane}
+}
+
 // reschedule changes the lane alone. If someone else got there first, the
 // driver holds their payment instead.
 func (d *driver) reschedule(lane store.Lane) (won bool, err error) {
-	change := store.Reschedule{Header: d.p.Header, SeenVersion: d.p.version(), SeenHolder: d.p.lane(d.lane).Holder, Lane: lane}
+	change := d.p.rescheduling(lane)
 	won, _, err = persist(d, func(store.Attempt) (bool, error) { return d.e.store.Reschedule(d.ctx, change) })
 	d.failure = nil
 	if err != nil {

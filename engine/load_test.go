@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,6 +59,39 @@ func TestEnqueueTxFollowsItsTransaction(t *testing.T) {
 			}
 		}
 		r.wantBooks(id, chargedOnce)
+	})
+}
+
+func TestEnqueueTxRefusesATransactionThatHasEnded(t *testing.T) {
+	on(t, []wire{inProcess}, func(t *testing.T, r *rig) {
+		tx, err := r.Inside().Store.Pool().Begin(ctx)
+		must(t, err)
+		savepoint, err := tx.Begin(ctx)
+		must(t, err)
+		must(t, savepoint.Rollback(ctx))
+		wantError(t, errOf(r.EnqueueTx(ctx, savepoint, request("in a savepoint"))), engine.ErrUnavailable)
+		must(t, tx.Commit(ctx))
+		wantError(t, errOf(r.EnqueueTx(ctx, tx, request("after the commit"))), engine.ErrUnavailable)
+		equal(t, "payments", r.text("SELECT count(*) FROM payonce.intents"), "0")
+	})
+}
+
+func TestBatchWithConflictsGivesEachPaymentItsOwnJournal(t *testing.T) {
+	on(t, []wire{inProcess}, func(t *testing.T, r *rig) {
+		var all sync.WaitGroup
+		for i := range 300 { // three keys compete for each order
+			all.Go(func() {
+				req := request(strconv.Itoa(i))
+				req.Order, req.Amount.Minor = strconv.Itoa(i/3), int64(100+i)
+				if _, err := r.Enqueue(ctx, req); err != nil && !errors.Is(err, engine.ErrOrderTaken) {
+					t.Error(err)
+				}
+			})
+		}
+		all.Wait()
+		equal(t, "rows that agree, of each table", r.text(`SELECT concat_ws(' ', count(*), (SELECT count(*) FROM payonce.journal), (SELECT count(*) FROM payonce.work))
+			FROM payonce.intents i JOIN payonce.journal j USING (account, payment) JOIN payonce.work w USING (account, payment)
+			WHERE j.key_id = i.id AND w.payment_id = i.id AND j.opens_amount = i.amount`), "100 100 100")
 	})
 }
 

@@ -26,13 +26,16 @@ func (e *Engine) GetByOrder(ctx context.Context, account, order string) (*Paymen
 	if err := firstError(checkText("Account", account, maxID), checkText("Order", order, maxID)); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.cfg.MaxWait)
-	defer cancel()
+	ctx, leave, err := e.enterFor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	id, _, err := e.store.ByOrder(ctx, nil, account, order)
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	return shown(e.read(ctx, id))
+	return shown(e.load(ctx, id))
 }
 
 // Steps returns a payment's timeline, oldest first.
@@ -100,12 +103,15 @@ func (e *Engine) find(ctx context.Context, account, paymentID string) (*payment,
 
 // read returns the payment that a key belongs to, or an [*Error].
 func (e *Engine) read(ctx context.Context, key store.ID) (*payment, error) {
-	if err := e.enter(true); err != nil {
+	ctx, leave, err := e.enterFor(ctx)
+	if err != nil {
 		return nil, err
 	}
-	defer e.leave()
-	ctx, cancel := context.WithTimeout(ctx, e.cfg.MaxWait)
-	defer cancel()
+	defer leave()
+	return e.load(ctx, key)
+}
+
+func (e *Engine) load(ctx context.Context, key store.ID) (*payment, error) {
 	p, err := folded(e.store.Load(ctx, key))
 	if err == nil && p == nil {
 		return nil, notFound()

@@ -88,7 +88,7 @@ func (d *driver) beginOperation(account string, id store.ID, intent *store.Inten
 			}
 		}
 		if first != nil {
-			return true, d.resume(first, intent.Verb, func(recorded *store.Intent) []string {
+			return true, d.rejoin(first, intent.Verb, func(recorded *store.Intent) []string {
 				return differences(&store.Header{ID: first.ID}, &store.Header{ID: id}, &recorded.Request, &intent.Request)
 			})
 		}

@@ -2,14 +2,12 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/payonce/payonce/internal/redact"
 	"github.com/payonce/payonce/internal/store"
 	"github.com/payonce/payonce/money"
 	"github.com/payonce/payonce/provider"
@@ -49,12 +47,11 @@ func (e *Engine) EnqueueTx(ctx context.Context, tx pgx.Tx, req PayRequest) (paym
 	if invalid != nil {
 		return "", invalid
 	}
-	if err := e.enter(true); err != nil {
+	ctx, leave, err := e.enterFor(ctx)
+	if err != nil {
 		return "", err
 	}
-	defer e.leave()
-	ctx, cancel := context.WithTimeout(ctx, e.cfg.MaxWait)
-	defer cancel()
+	defer leave()
 	d := e.newDriver(ctx, actorOf(ctx, e.actors.caller))
 	d.ctx, d.key, d.tx = ctx, o.Header.ID, tx
 	if err := d.begin(o); err != nil {
@@ -111,24 +108,6 @@ func (e *Engine) newOpening(verb store.Verb, req PayRequest, enqueue bool) (*ope
 	return o, nil
 }
 
-// check asks the provider's adapter whether it can express a request.
-func (a *adapter) check(req provider.Request) *Error {
-	if a.checker == nil {
-		return nil
-	}
-	err := func() (err error) {
-		defer contain(&err)
-		return a.checker.Check(req)
-	}()
-	if err == nil {
-		return nil
-	}
-	if refusal, ok := errors.AsType[*provider.InvalidError](err); ok {
-		return invalid(refusal.Field, "is refused by "+a.info.Name+": "+redact.Text(refusal.Reason))
-	}
-	return invalid("Provider", a.info.Name+" refuses the request: "+redact.Text(err.Error()))
-}
-
 // keyMix follows how many recent keys were already recorded. It decides only
 // which of the write and the read is tried first.
 type keyMix struct{ known atomic.Int32 }
@@ -178,7 +157,7 @@ func (d *driver) begin(o *opening) error {
 			if p.Entries[0].Stamp == d.stamp { // a repeat lost to its own first try
 				d.began(o, sendBy)
 			}
-			return d.resume(p, o.Intent.Verb, func(first *store.Intent) []string {
+			return d.rejoin(p, o.Intent.Verb, func(first *store.Intent) []string {
 				return differences(p.Header, o.Header, &first.Request, &o.Intent.Request)
 			})
 		case o.unfit != nil:

@@ -1,10 +1,9 @@
 package engine
 
 import (
+	"context"
 	"sync"
 	"time"
-
-	"github.com/payonce/payonce/internal/store"
 )
 
 // renewals keeps the leases of calls that run long. One loop serves them all,
@@ -45,14 +44,15 @@ func (e *Engine) renewLeases() {
 		if !more {
 			return
 		}
-		var all sync.WaitGroup
 		for _, call := range due {
 			lane := call.p.lane(call.lane)
 			lane.Due = e.store.Now().Add(e.cfg.Lease)
-			change := store.Reschedule{Header: call.p.Header, SeenVersion: call.p.version(), SeenHolder: lane.Holder, Lane: lane}
-			all.Go(func() { _, _ = e.store.Reschedule(e.life, change) })
+			go func() { // apart, so that one that hangs holds up no other
+				ctx, cancel := context.WithTimeout(e.life, e.cfg.Lease)
+				defer cancel()
+				_, _ = e.store.Reschedule(ctx, call.p.rescheduling(lane))
+			}()
 		}
-		all.Wait()
 		select {
 		case <-time.After(e.cfg.Lease / 8):
 		case <-e.life.Done():

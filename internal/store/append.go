@@ -84,15 +84,15 @@ const appendSQL = "SELECT payonce.append_entries($1, $2, $3, $4, $5, $6)"
 func (s *Store) appendBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Write) ([]Appended, error) {
 	rows := slices.Clone(in)
 	slices.SortFunc(rows, func(a, b *Write) int { return cmp.Compare(a.Header.Number, b.Header.Number) })
-	c := s.newCall(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(w *Write) bool { return w.Repeat }))
-	array(c, rows, func(w *Write) bool { return w.NewKey != nil }, (*call).newKey)
-	array(c, rows, func(w *Write) bool { return w.SetLane != nil }, func(c *call, w *Write) {
-		c.lane(w.Entry.Stamp, w.Header, w.Version, w.SetLane)
+	a := s.newArguments(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(w *Write) bool { return w.Repeat }))
+	array(a, rows, func(w *Write) bool { return w.NewKey != nil }, (*arguments).newKey)
+	array(a, rows, func(w *Write) bool { return w.SetLane != nil }, func(a *arguments, w *Write) {
+		a.lane(w.Entry.Stamp, w.Header, w.Version, w.SetLane)
 	})
-	array(c, rows, func(w *Write) bool { return w.CloseLane != 0 }, (*call).ending)
-	array(c, rows, func(w *Write) bool { return w.FreesOrder }, (*call).ending)
-	array(c, rows, nil, (*call).entry)
-	now, stamps, err := s.write(ctx, tx, s.appendSQL, c)
+	array(a, rows, func(w *Write) bool { return w.CloseLane != 0 }, (*arguments).ending)
+	array(a, rows, func(w *Write) bool { return w.FreesOrder }, (*arguments).ending)
+	array(a, rows, nil, (*arguments).entry)
+	now, stamps, err := s.write(ctx, tx, s.appendSQL, a)
 	if err != nil {
 		return nil, err
 	}
@@ -103,54 +103,54 @@ func (s *Store) appendBatch(ctx context.Context, tx pgx.Tx, lockWait time.Durati
 }
 
 // entry writes a payonce.entry_row.
-func (c *call) entry(w *Write) {
+func (a *arguments) entry(w *Write) {
 	e := &w.Entry
-	c.int64(e.Stamp)
-	c.int64(w.PriorStamp)
-	c.int64(w.Header.Number)
-	c.int64(w.Totals.Authorised)
-	c.int64(w.Totals.Captured)
-	c.int64(w.Totals.Refunded)
-	c.int64(w.Totals.Reserved)
-	c.int64(w.Totals.ChargedBack)
-	c.int64(w.Posted)
-	c.int64(e.OpensAmount)
-	c.int32(w.Version)
-	c.int32(e.Op)
-	c.id(e.KeyID)
-	c.id(w.Header.ID)
-	c.bool(w.NewKey != nil)
-	c.bool(w.HasEvents)
-	c.bool(e.OpensFinal)
-	c.bool(e.OpensSent)
-	c.text(w.Header.Account)
-	c.text(e.Actor)
-	c.text(string(e.State))
-	c.optionalText(string(w.OpKind))
-	c.optionalText(string(e.Status))
-	c.optionalText(e.Ref)
-	c.optionalText(string(e.Opens))
-	c.time(e.HoldUntil)
-	c.json(w.detail)
+	a.int64(e.Stamp)
+	a.int64(w.PriorStamp)
+	a.int64(w.Header.Number)
+	a.int64(w.Totals.Authorised)
+	a.int64(w.Totals.Captured)
+	a.int64(w.Totals.Refunded)
+	a.int64(w.Totals.Reserved)
+	a.int64(w.Totals.ChargedBack)
+	a.int64(w.Posted)
+	a.int64(e.OpensAmount)
+	a.int32(w.Version)
+	a.int32(e.Op)
+	a.id(e.KeyID)
+	a.id(w.Header.ID)
+	a.bool(w.NewKey != nil)
+	a.bool(w.HasEvents)
+	a.bool(e.OpensFinal)
+	a.bool(e.OpensSent)
+	a.text(w.Header.Account)
+	a.text(e.Actor)
+	a.text(string(e.State))
+	a.optionalText(string(w.OpKind))
+	a.optionalText(string(e.Status))
+	a.optionalText(e.Ref)
+	a.optionalText(string(e.Opens))
+	a.time(e.HoldUntil)
+	a.json(w.detail)
 }
 
 // newKey writes a payonce.key_row.
-func (c *call) newKey(w *Write) {
-	c.int64(w.Entry.Stamp)
-	c.int64(w.Header.Number)
-	c.id(w.Entry.KeyID)
-	c.text(w.Header.Account)
-	c.text(w.NewKey.Key)
-	c.text(string(w.NewKey.Verb))
-	c.text(w.Entry.Actor)
-	c.json(w.request)
+func (a *arguments) newKey(w *Write) {
+	a.int64(w.Entry.Stamp)
+	a.int64(w.Header.Number)
+	a.id(w.Entry.KeyID)
+	a.text(w.Header.Account)
+	a.text(w.NewKey.Key)
+	a.text(string(w.NewKey.Verb))
+	a.text(w.Entry.Actor)
+	a.json(w.request)
 }
 
 // ending writes a payonce.ending_row.
-func (c *call) ending(w *Write) {
-	c.int64(w.Entry.Stamp)
-	c.int64(w.Header.Number)
-	c.int32(w.CloseLane)
-	c.id(w.Header.ID)
-	c.text(w.Header.Account)
+func (a *arguments) ending(w *Write) {
+	a.int64(w.Entry.Stamp)
+	a.int64(w.Header.Number)
+	a.int32(w.CloseLane)
+	a.id(w.Header.ID)
+	a.text(w.Header.Account)
 }

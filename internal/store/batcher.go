@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,18 +14,18 @@ const (
 	// From goodBatch rows on, the rows cost far more than the statement, and
 	// there is no reason to wait for others.
 	goodBatch = 96
-	// A batch that has been out for overdue holds the next one back no longer,
-	// up to maxRunning of them.
-	overdue    = 50 * time.Millisecond
+	// A batch that has been out this long holds the next one back no longer, up
+	// to maxRunning of them.
+	stalled    = 50 * time.Millisecond
 	maxRunning = 4
 )
 
 // batchFunc runs one statement, in tx if that is not nil, and returns a result for each input.
 type batchFunc[In, Out any] func(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*In) ([]Out, error)
 
-// batcher is group commit. Nothing waits for a timer: a lone row goes at once,
-// and a batch is whatever queued during the one before. The queue is bounded
-// by the engine's limit on calls in flight.
+// batcher is group commit. No row waits to be joined: a lone one goes at once,
+// and a batch is whatever queued during the one before. The engine limits the
+// callers in the queue, and the rows of those who have left go within batchTimeout.
 type batcher[In, Out any] struct {
 	run batchFunc[In, Out]
 	// account, if set, keeps each statement to the rows of one account.
@@ -35,6 +36,7 @@ type batcher[In, Out any] struct {
 	queue   []*job[In, Out]
 	running int
 	taken   time.Time // of the latest batch
+	alarmed bool      // whether a timer is set for when that will count as stalled
 	// filled is set while a writer gathers its batch, and closed if that becomes a good one.
 	filled chan struct{}
 
@@ -51,7 +53,9 @@ type job[In, Out any] struct {
 	out  Out
 	err  error
 	wave *wave
-	done chan struct{}
+	// claimed is set by the first to be done with the job: its answer, or its caller.
+	claimed atomic.Bool
+	done    chan struct{}
 }
 
 func newBatcher[In, Out any](s *Store, run batchFunc[In, Out]) *batcher[In, Out] {
@@ -65,6 +69,15 @@ func (b *batcher[In, Out]) newJob(ctx context.Context, in *In) *job[In, Out] {
 	}
 	j.ctx, j.in = ctx, *in
 	return j
+}
+
+// answer hands over the job's result, unless its caller has left.
+func (j *job[In, Out]) answer(err error, w *wave) {
+	if j.err, j.wave = err, w; j.claimed.Swap(true) {
+		w.woke()
+		return
+	}
+	j.done <- struct{}{}
 }
 
 // finish takes the result of a job that is done.
@@ -83,18 +96,17 @@ func (b *batcher[In, Out]) do(ctx context.Context, in In) (out Out, err error) {
 	b.queue = append(b.queue, j)
 	if b.filled != nil && len(b.queue) == goodBatch {
 		close(b.filled)
-	} else if b.admit() {
-		go b.drain()
 	}
+	b.launch()
 	b.mu.Unlock()
 	select {
 	case <-j.done:
 		return b.finish(j)
 	case <-ctx.Done():
-		go func() {
+		if j.claimed.Swap(true) {
 			<-j.done
-			_, _ = b.finish(j)
-		}()
+			return b.finish(j)
+		}
 		return out, ctx.Err()
 	}
 }
@@ -122,26 +134,40 @@ func (b *batcher[In, Out]) doIn(ctx context.Context, tx pgx.Tx, in In) (out Out,
 	return results[0], nil
 }
 
-// admit reports whether another batch should start, and if so counts it. It is
-// called with the lock held.
-func (b *batcher[In, Out]) admit() bool {
+// start reports whether another batch should start now, and if so counts it.
+// Like launch, it is called with the lock held.
+func (b *batcher[In, Out]) start() bool {
 	switch {
 	case len(b.queue) == 0 || b.filled != nil:
 		return false
 	case b.running == 0,
 		b.running < maxRunning && len(b.queue) >= goodBatch && b.crowd.hasRoom(),
-		b.running < maxRunning && time.Since(b.taken) > overdue:
+		b.running < maxRunning && time.Since(b.taken) > stalled:
 		b.crowd.running.Add(1)
 		b.running, b.filled = b.running+1, make(chan struct{})
 		if len(b.queue) >= goodBatch {
 			close(b.filled)
 		}
 		return true
+	case !b.alarmed && b.running < maxRunning:
+		b.alarmed = true
+		time.AfterFunc(stalled-time.Since(b.taken), func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.alarmed = false
+			b.launch()
+		})
 	}
 	return false
 }
 
-// drain runs the batch that has been admitted, and those after it.
+func (b *batcher[In, Out]) launch() {
+	if b.start() {
+		go b.drain()
+	}
+}
+
+// drain runs the batch that has been counted, and those after it.
 func (b *batcher[In, Out]) drain() {
 	for more := true; more; {
 		b.crowd.waitForWave(b.filled)
@@ -151,9 +177,7 @@ func (b *batcher[In, Out]) drain() {
 		if b.queue, b.filled, b.taken = b.queue[n:], nil, time.Now(); len(b.queue) == 0 {
 			b.queue = nil
 		}
-		if b.admit() {
-			go b.drain()
-		}
+		b.launch()
 		b.mu.Unlock()
 
 		if b.account == nil {
@@ -164,7 +188,7 @@ func (b *batcher[In, Out]) drain() {
 		b.mu.Lock()
 		b.running--
 		b.crowd.running.Add(-1)
-		more = b.admit()
+		more = b.start()
 		b.mu.Unlock()
 	}
 }

@@ -76,7 +76,6 @@ func TestBatchThatHangsHoldsNoOtherBack(t *testing.T) {
 	defer first.Wait()
 	defer close(release)
 	<-hanging
-	time.Sleep(2 * overdue)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	if got, err := b.do(ctx, 2); got != -2 || err != nil {

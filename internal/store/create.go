@@ -30,6 +30,7 @@ type Creation struct {
 	Enqueued bool
 
 	details, request string
+	number           int64
 }
 
 // Created is the result of a [Creation]. Number is 0 if the key or the order
@@ -50,6 +51,10 @@ func (s *Store) Create(ctx context.Context, c Creation) (Created, error) {
 
 // CreateIn is Create in the caller's transaction.
 func (s *Store) CreateIn(ctx context.Context, tx pgx.Tx, c Creation) (Created, error) {
+	// Only a statement tells whether tx has ended, and its connection has gone to someone else.
+	if _, err := tx.Exec(ctx, ""); err != nil {
+		return Created{}, err
+	}
 	c.encode()
 	return s.creates.doIn(ctx, tx, c)
 }
@@ -77,33 +82,31 @@ const createSQL = "SELECT payonce.create_payments($1, $2)"
 func (s *Store) createBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Creation) ([]Created, error) {
 	// One order of rows everywhere, so that two batches do not wait for each other.
 	rows := slices.Clone(in)
-	slices.SortFunc(rows, func(a, b *Creation) int { return bytes.Compare(a.Header.ID[:], b.Header.ID[:]) })
-	c := s.newCall(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(n *Creation) bool { return n.Repeat }))
-	array(c, rows, nil, func(c *call, n *Creation) {
-		c.int64(n.Stamp)
-		c.int64(s.lease.Microseconds())
-		c.int64(n.Header.Amount.Minor)
-		c.id(n.Header.ID)
-		c.bool(n.Header.NeedsHook)
-		c.bool(n.Enqueued)
-		c.text(n.Header.Account)
-		c.text(n.Intent.Key)
-		c.text(string(n.Intent.Verb))
-		c.text(n.Actor)
-		c.text(n.Header.Amount.Currency)
-		c.text(n.Header.Provider)
-		c.optionalText(n.Header.Order)
-		c.json(n.request)
-		c.json(n.details)
+	slices.SortFunc(rows, func(x, y *Creation) int { return bytes.Compare(x.Header.ID[:], y.Header.ID[:]) })
+	a := s.newArguments(in[0].Header.Account, lockWait, slices.ContainsFunc(rows, func(c *Creation) bool { return c.Repeat }))
+	array(a, rows, nil, func(a *arguments, c *Creation) {
+		a.int64(c.Stamp)
+		a.int64(s.lease.Microseconds())
+		a.int64(c.Header.Amount.Minor)
+		a.id(c.Header.ID)
+		a.bool(c.Header.NeedsHook)
+		a.bool(c.Enqueued)
+		a.text(c.Header.Account)
+		a.text(c.Intent.Key)
+		a.text(string(c.Intent.Verb))
+		a.text(c.Actor)
+		a.text(c.Header.Amount.Currency)
+		a.text(c.Header.Provider)
+		a.optionalText(c.Header.Order)
+		a.json(c.request)
+		a.json(c.details)
 	})
-	now, created, err := s.write(ctx, tx, s.createSQL, c)
+	now, numbers, err := s.write(ctx, tx, s.createSQL, a)
 	if err != nil {
 		return nil, err
 	}
-	stamps, numbers := created[:len(created)/2], created[len(created)/2:]
-	numberOf := make(map[int64]int64, len(stamps))
-	for i, stamp := range stamps {
-		numberOf[stamp] = numbers[i]
+	for i, c := range rows {
+		c.number = numbers[i]
 	}
-	return column(in, func(c *Creation) Created { return Created{numberOf[c.Stamp], now} }), nil
+	return column(in, func(c *Creation) Created { return Created{c.number, now} }), nil
 }

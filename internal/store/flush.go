@@ -33,8 +33,7 @@ func (b *batcher[In, Out]) flush(batch []*job[In, Out], lockWait time.Duration) 
 	batch = slices.DeleteFunc(batch, func(j *job[In, Out]) bool {
 		err := j.ctx.Err()
 		if err != nil { // its caller has stopped waiting
-			j.err = err
-			j.done <- struct{}{}
+			j.answer(err, nil)
 		}
 		return err != nil
 	})
@@ -54,10 +53,10 @@ func (b *batcher[In, Out]) flush(batch []*job[In, Out], lockWait time.Duration) 
 	}
 	wave := b.crowd.newWave(len(batch))
 	for i, j := range batch {
-		if j.err, j.wave = err, wave; err == nil {
+		if err == nil {
 			j.out = results[i]
 		}
-		j.done <- struct{}{}
+		j.answer(err, wave)
 	}
 }
 

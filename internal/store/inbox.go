@@ -45,14 +45,14 @@ func (s *Store) PutNotice(ctx context.Context, item InboxItem) error {
 }
 
 func (s *Store) noticeBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*InboxItem) ([]struct{}, error) {
-	c := s.newCall("", lockWait, false)
-	array(c, in, nil, func(c *call, item *InboxItem) {
-		c.id(item.id)
-		c.time(item.Due)
-		c.text(item.Provider)
-		c.json(item.text)
+	a := s.newArguments("", lockWait, false)
+	array(a, in, nil, func(a *arguments, item *InboxItem) {
+		a.id(item.id)
+		a.time(item.Due)
+		a.text(item.Provider)
+		a.json(item.text)
 	})
-	_, _, err := s.write(ctx, tx, s.sql("SELECT payonce.store_notices($1, $2)"), c)
+	_, _, err := s.write(ctx, tx, s.sql("SELECT payonce.store_notices($1, $2)"), a)
 	return make([]struct{}, len(in)), err
 }
 

@@ -27,9 +27,9 @@ func (s *Store) Reschedule(ctx context.Context, r Reschedule) (bool, error) {
 }
 
 func (s *Store) rescheduleBatch(ctx context.Context, tx pgx.Tx, lockWait time.Duration, in []*Reschedule) ([]bool, error) {
-	c := s.newCall(in[0].Header.Account, lockWait, false)
-	array(c, in, nil, func(c *call, r *Reschedule) { c.lane(r.SeenHolder, r.Header, r.SeenVersion, &r.Lane) })
-	_, positions, err := s.write(ctx, tx, s.sql("SELECT payonce.reschedule_lanes($1, $2)"), c)
+	a := s.newArguments(in[0].Header.Account, lockWait, false)
+	array(a, in, nil, func(a *arguments, r *Reschedule) { a.lane(r.SeenHolder, r.Header, r.SeenVersion, &r.Lane) })
+	_, positions, err := s.write(ctx, tx, s.sql("SELECT payonce.reschedule_lanes($1, $2)"), a)
 	if err != nil {
 		return nil, err
 	}
@@ -41,20 +41,20 @@ func (s *Store) rescheduleBatch(ctx context.Context, tx pgx.Tx, lockWait time.Du
 }
 
 // lane writes a payonce.lane_row.
-func (c *call) lane(stamp int64, h *Header, version int32, lane *Lane) {
-	c.int64(stamp)
-	c.int64(h.Number)
-	c.int64(lane.Holder)
-	c.int32(lane.No)
-	c.int32(version)
-	c.int32(lane.Tries)
-	c.id(h.ID)
-	c.text(h.Account)
-	c.text(h.Provider)
-	c.text(string(lane.Queue))
-	c.text(string(lane.Reason))
-	c.time(lane.Due)
-	c.optionalText(lane.LastError)
+func (a *arguments) lane(stamp int64, h *Header, version int32, lane *Lane) {
+	a.int64(stamp)
+	a.int64(h.Number)
+	a.int64(lane.Holder)
+	a.int32(lane.No)
+	a.int32(version)
+	a.int32(lane.Tries)
+	a.id(h.ID)
+	a.text(h.Account)
+	a.text(h.Provider)
+	a.text(string(lane.Queue))
+	a.text(string(lane.Reason))
+	a.time(lane.Due)
+	a.optionalText(lane.LastError)
 }
 
 // Claim is a lane leased for recovery.

@@ -131,6 +131,11 @@ const (
 	OpTakenBack      OpStatus = "taken_back"
 )
 
+// Open reports whether an operation in this status has yet to reach an outcome.
+func (s OpStatus) Open() bool {
+	return s != OpSucceeded && s != OpDeclined && s != OpCancelled && s != OpTakenBack
+}
+
 // Entry is one row of the journal. It can report on one operation and open
 // another. An operation is named by the version that opened it.
 type Entry struct {

@@ -17,7 +17,7 @@ import (
 	"github.com/payonce/payonce/migrations"
 )
 
-// Store is one schema on one pool. It starts no goroutine that outlives a call.
+// Store is one schema on one pool. It needs no closing: its goroutines end with its statements.
 type Store struct {
 	pool   *pgxpool.Pool
 	schema schema.Name
@@ -127,7 +127,7 @@ type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// column turns rows into one array parameter.
+// column returns one value of each row.
 func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
 	values := make([]Value, len(rows))
 	for i, row := range rows {

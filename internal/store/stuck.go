@@ -14,7 +14,7 @@ import (
 // The reasons that no row holds. They follow from the clock and from other rows.
 const (
 	ReasonLeaseLapsed     Reason = "lease_lapsed"     // its process died
-	ReasonHoldExpiring    Reason = "hold_expiring"    // within HoldWarning of its deadline
+	ReasonHoldExpiring    Reason = "hold_expiring"    // within holdWarning of its deadline
 	ReasonPaused          Reason = "paused"           // an operator has paused its provider
 	ReasonNotSwept        Reason = "not_swept"        // overdue, and no process that sweeps has its provider
 	ReasonConsumerFailing Reason = "consumer_failing" // its events cannot be delivered
@@ -22,8 +22,8 @@ const (
 )
 
 const (
-	// HoldWarning leaves a weekend to capture in.
-	HoldWarning = 72 * time.Hour
+	// holdWarning leaves a weekend to capture in.
+	holdWarning = 72 * time.Hour
 	// Overdue is how late work or a sweep can be before it is more than a restart.
 	Overdue = 2 * time.Minute
 )
@@ -125,7 +125,7 @@ const openSQL = `WITH items AS (
 
 func (f StuckFilter) args(now time.Time) pgx.NamedArgs {
 	return pgx.NamedArgs{
-		"now": now, "overdue": now.Add(-Overdue), "hold_warning": now.Add(HoldWarning),
+		"now": now, "overdue": now.Add(-Overdue), "hold_warning": now.Add(holdWarning),
 		"reasons": append([]string{}, f.Reasons...), "provider": f.Provider, "account": f.Account,
 		"source": string(f.Source), "payment": f.Payment.uuid(),
 		"before": pgtype.Timestamptz{Time: now.Add(-f.OlderThan), Valid: f.OlderThan > 0},

@@ -82,8 +82,3 @@ func (s *Store) StrayKeys(ctx context.Context, after ID, size int) (strays []Str
 		ORDER BY i.id`, from, last.uuid())
 	return strays, last, err
 }
-
-// Open reports whether an operation in this status has yet to reach an outcome.
-func (s OpStatus) Open() bool {
-	return s != OpSucceeded && s != OpDeclined && s != OpCancelled && s != OpTakenBack
-}
