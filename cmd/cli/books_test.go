@@ -48,8 +48,10 @@ func TestLedgerCommand(t *testing.T) {
 	if rest := s.ok("ledger", "entries", "--after", string(page[1].Cursor)); len(page) != 2 || !strings.Contains(rest, ids[2]) || strings.Contains(rest, ids[1]) {
 		t.Errorf("after %+v:\n%s", page, rest)
 	}
-	if bad := s.exits(exitAttention, "ledger", "entries", "--after", "?"); !strings.Contains(bad.stderr, "cursor") {
-		t.Errorf("%+v", bad)
+	for _, format := range []string{"--json", "--csv", "--limit=5"} {
+		if bad := s.exits(exitAttention, "ledger", "entries", format, "--after", "?"); !strings.Contains(bad.stderr, "cursor") || bad.stdout != "" {
+			t.Errorf("a failure must not look like an empty ledger: %+v", bad)
+		}
 	}
 }
 

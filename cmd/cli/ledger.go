@@ -102,31 +102,29 @@ first, and then fees and payouts. JSON and CSV are streamed, however long.`,
 			return err
 		}
 		var next ledger.Cursor
-		var failure error
-		page := func(yield func(ledger.Entry) bool) {
+		page := func(yield func(ledger.Entry, error) bool) {
 			var count uint
 			var last ledger.Cursor
 			for entry, err := range ledger.Entries(cmd.Context(), eng, *filter, ledger.Cursor(after)) {
 				if count++; err == nil && limit > 0 && count > limit {
 					next = last
+					return
 				}
-				if failure, last = err, entry.Cursor; err != nil || next != "" || !yield(entry) {
+				if last = entry.Cursor; !yield(entry, err) {
 					return
 				}
 			}
 		}
-		if err := a.printEntries(page, *asCSV); err != nil {
-			return err
-		}
-		if next != "" {
+		if err = a.printEntries(page, *asCSV); err == nil && next != "" {
 			a.note("There are more: repeat this with --after %s", next)
 		}
-		return failure
+		return err
 	}
 	return cmd
 }
 
-func (a *app) printEntries(entries iter.Seq[ledger.Entry], asCSV bool) error {
+// printEntries stops short at an error, so that what it has printed is not taken for the whole.
+func (a *app) printEntries(entries iter.Seq2[ledger.Entry, error], asCSV bool) error {
 	header := []string{"at", "kind", "debit", "credit", "amount", "currency", "provider", "account", "payment", "operation", "ref"}
 	cells := func(e ledger.Entry) []string {
 		kind, operation := string(e.Kind), ""
@@ -146,7 +144,10 @@ func (a *app) printEntries(entries iter.Seq[ledger.Entry], asCSV bool) error {
 		out := bufio.NewWriter(a.stdout)
 		encoder, separator := json.NewEncoder(inertJSON{out}), ""
 		fmt.Fprint(out, "[")
-		for e := range entries {
+		for e, err := range entries {
+			if err != nil {
+				return err
+			}
 			fmt.Fprint(out, separator)
 			if err := encoder.Encode(e); err != nil {
 				return err
@@ -157,13 +158,19 @@ func (a *app) printEntries(entries iter.Seq[ledger.Entry], asCSV bool) error {
 		return out.Flush()
 	case asCSV:
 		out := a.newSheet(header...)
-		for e := range entries {
+		for e, err := range entries {
+			if err != nil {
+				return err
+			}
 			out.row(cells(e)...)
 		}
 		return out.close()
 	}
 	var rows [][]string
-	for e := range entries {
+	for e, err := range entries {
+		if err != nil {
+			return err
+		}
 		rows = append(rows, cells(e))
 	}
 	return a.ledgerTable(header, rows)
