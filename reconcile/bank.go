@@ -34,12 +34,7 @@ type credit struct {
 }
 
 func (r *run) noteBankEntry(f *file, line *statement.Line) {
-	s := f.sources[merchant{}]
-	if s == nil {
-		s = new(source)
-		f.sources[merchant{}] = s
-	}
-	s.currencies = with(s.currencies, line.Currency)
+	f.bankCurrencies = with(f.bankCurrencies, line.Currency)
 	if line.Type == statement.BankCredit {
 		amount := money.Amount{Minor: line.Net, Currency: line.Currency}
 		r.credits = append(r.credits, credit{store.ID(line.ID), line.At, amount, squeezed(line.Description), f, line.Number})
@@ -91,7 +86,7 @@ func (r *run) matchPayouts(ctx context.Context) error {
 	}
 	for _, p := range waiting {
 		due := slices.ContainsFunc(periods, func(in period) bool { return in.spans(p.At, p.At.Add(payoutTransit)) })
-		bank := slices.IndexFunc(banks, func(f *file) bool { return slices.Contains(f.sources[merchant{}].currencies, p.Currency) })
+		bank := slices.IndexFunc(banks, func(f *file) bool { return slices.Contains(f.bankCurrencies, p.Currency) })
 		if due && bank >= 0 {
 			r.payoutFinding(p, banks[bank], 0, money.Amount{}, "had not reached the bank a week later")
 		}

@@ -22,6 +22,8 @@ const (
 	QuietTime = time.Minute
 	// fileLease outlasts the largest file. Two runs on one file only waste work.
 	fileLease = 30 * time.Minute
+	// releaseWait is how long a pass that was cancelled may take to give its file back.
+	releaseWait = 5 * time.Second
 )
 
 // unfinished ends the names of files that are still being written.
@@ -48,35 +50,42 @@ func Folder(ctx context.Context, eng *engine.Engine, dir string, opts Options) (
 		return report, fmt.Errorf("reconcile: %w", err)
 	}
 	for _, info := range files {
-		name := redact.Text(info.Name())
-		id := store.Digest(info.Name(), fmt.Sprint(info.Size(), info.ModTime().Unix()))
-		if mine, err := eng.Inside().Store.ClaimFile(ctx, id, name, fileLease); err != nil {
-			return report, fmt.Errorf("reconcile: %w", err)
-		} else if !mine {
-			continue
-		}
-		one, err := Files(ctx, eng, []string{filepath.Join(dir, info.Name())}, opts)
-		done := err == nil
-		if bad, ok := errors.AsType[*FileError](err); ok {
-			// A permission can be put right without the file changing.
-			done = !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errChanged) && !errors.Is(err, fs.ErrNotExist)
-			if err = nil; done || errors.Is(bad, fs.ErrPermission) {
-				r := newRun(eng, opts)
-				r.found(evidence{Finding: Finding{Kind: ReasonUnreadableFile, File: name, Detail: redact.Text(bad.Err.Error())}, about: string(id[:])})
-				if err = r.flush(ctx, 1); r.report.NewReviews > 0 {
-					report.Unreadable = append(report.Unreadable, bad)
-				}
-			}
-		} else if done {
-			report.Reports = append(report.Reports, one)
-		}
-		release, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		err = cmp.Or(err, eng.Inside().Store.ReleaseFile(release, id, done && err == nil))
-		if cancel(); err != nil {
+		if err := report.take(ctx, eng, dir, info, opts); err != nil {
 			return report, err
 		}
 	}
 	return report, nil
+}
+
+// take reconciles one file under a lease, unless it has been read or is being read.
+func (report *FolderReport) take(ctx context.Context, eng *engine.Engine, dir string, info fs.FileInfo, opts Options) error {
+	s, name := eng.Inside().Store, redact.Text(info.Name())
+	id := store.Digest(info.Name(), fmt.Sprint(info.Size(), info.ModTime().Unix()))
+	if mine, err := s.ClaimFile(ctx, id, name, fileLease); err != nil {
+		return fmt.Errorf("reconcile: %w", err)
+	} else if !mine {
+		return nil
+	}
+	one, err := Files(ctx, eng, []string{filepath.Join(dir, info.Name())}, opts)
+	var done bool
+	switch bad, unreadable := errors.AsType[*FileError](err); {
+	case err == nil:
+		done, report.Reports = true, append(report.Reports, one)
+	case !unreadable:
+	case errors.Is(bad, errChanged), errors.Is(bad, fs.ErrNotExist):
+		err = nil // The next pass sees what became of it.
+	default:
+		r := newRun(eng, opts)
+		r.found(evidence{Finding: Finding{Kind: ReasonUnreadableFile, File: name, Detail: redact.Text(bad.Err.Error())}, about: string(id[:])})
+		if err = r.flush(ctx, 1); r.report.NewReviews > 0 {
+			report.Unreadable = append(report.Unreadable, bad)
+		}
+		// A permission can be put right without the file changing.
+		done = err == nil && !errors.Is(bad, fs.ErrPermission)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseWait)
+	defer cancel()
+	return cmp.Or(err, s.ReleaseFile(ctx, id, done))
 }
 
 // quietFiles lists the files to read, the banks' last: payouts must be known first.

@@ -45,7 +45,7 @@ func (r *run) judge(record *store.Record, items []*item) {
 	}
 }
 
-// ofAnotherPayment reports a line that bears our id on a second payment at the provider.
+// ofAnotherPayment raises, and returns true for, a line that bears our id on a second payment at the provider.
 func (j *judge) ofAnotherPayment(it *item) bool {
 	if it.source.family == plainFiles && it.PaymentRef != "" && it.PaymentRef != j.auth.ref {
 		j.readReference(it)
@@ -60,7 +60,7 @@ func (j *judge) ofAnotherPayment(it *item) bool {
 	if it.Type == statement.Charge {
 		kind = ReasonDoubleCharge
 	}
-	j.report(it, kind, nil, nil, "is on %s, but this payment is %s", it.shown(it.PaymentRef), j.auth.ref)
+	j.raise(it, kind, nil, nil, "is on %s, but this payment is %s", it.shown(it.PaymentRef), j.auth.ref)
 	return true
 }
 
@@ -97,9 +97,9 @@ func (j *judge) netReleases(items []*item) []*item {
 			return false
 		}
 		if it.Charged.Minor == 0 || it.is(j.money(j.auth.amount.Minor-j.captured())) {
-			j.run.report.Matched++
+			j.report.Matched++
 		} else {
-			j.report(it, ReasonAmountDiffers, nil, nil, "does not leave the %s that was captured", j.money(j.captured()))
+			j.raise(it, ReasonAmountDiffers, nil, nil, "does not leave the %s that was captured", j.money(j.captured()))
 		}
 		return true
 	})
@@ -123,8 +123,8 @@ func (j *judge) agrees(it *item) bool {
 	if o == nil {
 		return false
 	}
-	if j.run.report.Matched++; it.Charged.Currency != o.amount.Currency {
-		j.run.report.Uncompared++
+	if j.report.Matched++; it.Charged.Currency != o.amount.Currency {
+		j.report.Uncompared++
 	}
 	for _, other := range j.ops {
 		if other == o || f == paymentsExports && other.kind == provider.Capture {
@@ -159,7 +159,7 @@ func (j *judge) movement(it *item) {
 	f, notice := it.source.family, j.notice(it, provider.Succeeded)
 	if o := j.find(it, func(o *operation) bool { return o.awaited() && o.seen[f] == 0 && it.is(o.amount) }); o != nil {
 		j.take(it, o)
-		j.report(it, ReasonOutcomeProved, o, notice, "shows that the %s, which is %s, succeeded", kind, o.status)
+		j.raise(it, ReasonOutcomeProved, o, notice, "shows that the %s, which is %s, succeeded", kind, o.status)
 		return
 	}
 	unmatched := j.find(it, func(o *operation) bool {
@@ -169,31 +169,31 @@ func (j *judge) movement(it *item) {
 	switch {
 	case unmatched != nil:
 		j.take(it, unmatched)
-		j.report(it, ReasonAmountDiffers, unmatched, nil, "is %s in the books", unmatched.amount)
+		j.raise(it, ReasonAmountDiffers, unmatched, nil, "is %s in the books", unmatched.amount)
 	case kind == provider.Chargeback:
 		notice.Ref = cmp.Or(it.Ref, it.ID.String())
-		j.report(it, ReasonChargeback, nil, j.bookable(notice), "is not in the books")
+		j.raise(it, ReasonChargeback, nil, j.bookable(notice), "is not in the books")
 	case failed != nil && failed.ref != "" && it.is(failed.amount) && failed.seenBack[f] > failed.moves && failed.seen[f] == 0:
 		j.take(it, failed) // its failure is in the books, and in the files
-		j.run.report.Matched++
+		j.report.Matched++
 	case kind == provider.Capture && j.auth.awaited() && !it.is(j.auth.amount):
-		j.report(it, ReasonAmountDiffers, j.auth, nil, "is for a payment of %s", j.auth.amount)
+		j.raise(it, ReasonAmountDiffers, j.auth, nil, "is for a payment of %s", j.auth.amount)
 	case kind == provider.Capture && j.auth.awaited() && it.PaymentRef != "":
 		j.auth.ref, j.auth.status = it.PaymentRef, store.OpSucceeded // a further charge is no proof
 		notice.Kind, notice.Ref, notice.Key = provider.Authorise, it.PaymentRef, ""
-		j.report(it, ReasonOutcomeProved, j.auth, notice, "shows that the authorisation, which is open, succeeded")
+		j.raise(it, ReasonOutcomeProved, j.auth, notice, "shows that the authorisation, which is open, succeeded")
 	case kind == provider.Capture && slices.ContainsFunc(j.ops, func(o *operation) bool {
 		return o.kind == kind && (o.status == store.OpSucceeded || o.awaited() && o.seen[f] > 0) && (o.final || o.ref == it.Ref && it.is(o.amount))
 	}):
-		j.report(it, ReasonDoubleCharge, nil, nil, "comes on top of what the books have captured")
+		j.raise(it, ReasonDoubleCharge, nil, nil, "comes on top of what the books have captured")
 	case slices.ContainsFunc(j.ops, func(o *operation) bool {
 		return o.kind == kind && kind == provider.Refund && o.status == store.OpSucceeded && o.ref == it.Ref
 	}):
-		j.report(it, ReasonNotInBooks, nil, nil, "is listed more often than the books have it")
+		j.raise(it, ReasonNotInBooks, nil, nil, "is listed more often than the books have it")
 	case failed != nil && it.is(failed.amount):
-		j.report(it, ReasonNotInBooks, failed, j.bookable(notice), "moved money, but the books have it as %s", failed.status)
+		j.raise(it, ReasonNotInBooks, failed, j.bookable(notice), "moved money, but the books have it as %s", failed.status)
 	default:
-		j.report(it, ReasonNotInBooks, nil, j.bookable(notice), "was not made through payonce")
+		j.raise(it, ReasonNotInBooks, nil, j.bookable(notice), "was not made through payonce")
 	}
 }
 
@@ -210,9 +210,9 @@ func (j *judge) takeback(it *item) {
 	switch {
 	case o == nil && kind == provider.Chargeback:
 		notice.At = it.At
-		j.report(it, reason, nil, j.bookable(notice), "undoes a chargeback that is not in the books")
+		j.raise(it, reason, nil, j.bookable(notice), "undoes a chargeback that is not in the books")
 	case o == nil:
-		j.report(it, ReasonNotInBooks, nil, nil, "undoes no %s of that amount in the books", kind)
+		j.raise(it, ReasonNotInBooks, nil, nil, "undoes no %s of that amount in the books", kind)
 	default:
 		j.take(it, o)
 		// An unsure zone must not make it look older than the success that it undoes.
@@ -221,11 +221,11 @@ func (j *judge) takeback(it *item) {
 			notice.At = o.changedAt.Add(time.Second)
 		}
 		if o.awaited() {
-			j.report(it, ReasonOutcomeProved, o, notice, "shows that the %s, which is %s, failed", kind, o.status)
+			j.raise(it, ReasonOutcomeProved, o, notice, "shows that the %s, which is %s, failed", kind, o.status)
 			return
 		}
 		notice.Amount = o.amount
-		j.report(it, reason, o, j.bookable(notice), "undoes a %s that the books still count", kind)
+		j.raise(it, reason, o, j.bookable(notice), "undoes a %s that the books still count", kind)
 	}
 }
 
@@ -297,7 +297,8 @@ func (j *judge) bookable(n *provider.Notice) *provider.Notice {
 	return n
 }
 
-func (j *judge) report(it *item, kind engine.Reason, o *operation, notice *provider.Notice, format string, args ...any) {
+// raise reports a finding about a line of this payment. o and notice may be nil.
+func (j *judge) raise(it *item, kind engine.Reason, o *operation, notice *provider.Notice, format string, args ...any) {
 	e := it.evidence(kind, fmt.Sprintf(format, args...))
 	e.payment, e.account, e.provider, e.notice = j.record.ID, j.record.Account, j.record.Provider, notice
 	if o != nil {

@@ -26,6 +26,8 @@ type file struct {
 	first   int // how many lines the files before it have
 	statement.Summary
 	sources map[merchant]*source
+	// bankCurrencies are those of its entries, if it is a bank's statement.
+	bankCurrencies []string
 }
 
 // open adds a file to the run, which closes it at its end.

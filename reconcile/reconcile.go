@@ -4,8 +4,9 @@
 //
 // A run reads every file through before it writes anything, keeping only a
 // fingerprint of each line (read.go). One sweep of the books cancels the lines
-// that plainly agree (sweep.go). The few that are left are read again (rest.go),
-// traced to their payments (place.go) and judged against them (judge.go).
+// that plainly agree (sweep.go). Those that are left are read again (rest.go),
+// traced to their payments (place.go) and judged against them (judge.go). Last
+// come the operations that have no line (missing.go), and the payouts (bank.go).
 package reconcile
 
 import (
@@ -162,6 +163,7 @@ func newRun(eng *engine.Engine, opts Options) *run {
 	}
 }
 
+// compare takes each step in turn, while the fees and payouts are posted beside them.
 func (r *run) compare(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

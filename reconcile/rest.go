@@ -5,10 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/payonce/payonce/engine"
-	"github.com/payonce/payonce/internal/redact"
 	"github.com/payonce/payonce/internal/store"
 	"github.com/payonce/payonce/reconcile/statement"
 )
@@ -138,42 +135,4 @@ func (d *docket) add(ctx context.Context, items []*item) error {
 		}
 	}
 	return d.flush(ctx, chunkRows)
-}
-
-const ofNoPayment = "belongs to no payment in the books"
-
-// stranger reports a line that names no one payment of ours.
-func (r *run) stranger(it *item, why string) {
-	e := it.evidence(ReasonNotInBooks, why)
-	if it.Type == statement.Chargeback || it.Type == statement.ChargebackReversal {
-		e = it.evidence(ReasonChargeback, why)
-	}
-	r.left[it.position] = false
-	r.found(e)
-}
-
-// evidence is a finding about the line, whose sentence ends with what.
-func (it *item) evidence(kind engine.Reason, what string) evidence {
-	ref := it.shown(cmp.Or(it.Ref, it.PaymentRef, it.ChargeRef, it.ownName))
-	e := evidence{
-		Finding: Finding{
-			Kind: kind, File: it.source.file.name, Line: it.Number, Ref: ref, Theirs: it.Charged,
-			Detail: fmt.Sprintf("the %s of %s (%s) %s",
-				strings.ReplaceAll(string(it.Type), "_", " "), it.Charged, cmp.Or(ref, it.PaymentID, "no reference"), what),
-		},
-		about: it.ID.String(), provider: it.Provider,
-	}
-	if kind == ReasonNotInBooks && it.Type == statement.Charge {
-		e.advice = "look it up at the provider, and refund it there if it was not meant"
-	}
-	return e
-}
-
-// shown masks a card number in a reference that a person may have typed. A
-// provider's own references resemble cards only by chance.
-func (it *item) shown(ref string) string {
-	if it.source.family == plainFiles && redact.HasCardNumber(ref) {
-		return redact.Text(ref)
-	}
-	return ref
 }

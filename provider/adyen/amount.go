@@ -1,11 +1,6 @@
 package adyen
 
-import (
-	"fmt"
-
-	"github.com/payonce/payonce/money"
-	"github.com/payonce/payonce/provider"
-)
+import "github.com/payonce/payonce/money"
 
 // amount is a sum of money in Adyen's minor units.
 type amount struct {
@@ -32,14 +27,11 @@ func exponents(currency string) (iso, adyen int, known bool) {
 func toAdyen(a money.Amount) (amount, error) {
 	iso, adyen, known := exponents(a.Currency)
 	if !known {
-		return amount{}, &provider.InvalidError{Field: "Amount", Reason: "the currency is not an ISO 4217 code in use"}
+		return amount{}, invalid("Amount", "the currency is not an ISO 4217 code in use")
 	}
 	value, err := money.Rescale(a.Minor, iso, adyen)
 	if err != nil {
-		return amount{}, &provider.InvalidError{
-			Field:  "Amount",
-			Reason: fmt.Sprintf("Adyen counts %s with %d decimals: %v", a.Currency, adyen, err),
-		}
+		return amount{}, invalid("Amount", "Adyen counts %s with %d decimals: %v", a.Currency, adyen, err)
 	}
 	return amount{Currency: a.Currency, Value: value}, nil
 }

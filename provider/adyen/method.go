@@ -3,8 +3,6 @@ package adyen
 import (
 	"regexp"
 	"strings"
-
-	"github.com/payonce/payonce/provider"
 )
 
 const (
@@ -40,10 +38,7 @@ type paymentMethod struct {
 	EncryptedCard
 }
 
-var errMethod = &provider.InvalidError{
-	Field:  "Method",
-	Reason: "Adyen takes a storedPaymentMethodId or an encrypted card, never a card number",
-}
+var errMethod = invalid("Method", "Adyen takes a storedPaymentMethodId or an encrypted card, never a card number")
 
 func parseMethod(method string) (paymentMethod, error) {
 	list, encrypted := strings.CutPrefix(method, encryptedPrefix)

@@ -1,6 +1,7 @@
 package adyen
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"unicode/utf8"
@@ -60,11 +61,8 @@ func (p *Provider) Check(req provider.Request) error {
 		return err
 	}
 	if req.MultiCapture && !p.multipleCaptures {
-		return &provider.InvalidError{
-			Field: "MultiCapture",
-			Reason: "Adyen releases the rest after one capture, unless the account has " +
-				"multiple partial captures and adyen.Config.MultipleCaptures says so",
-		}
+		return invalid("MultiCapture", "Adyen releases the rest after one capture, unless the account has "+
+			"multiple partial captures and adyen.Config.MultipleCaptures says so")
 	}
 	_, err := p.payment(req)
 	return err
@@ -74,15 +72,12 @@ func (p *Provider) payment(req provider.Request) (paymentBody, error) {
 	body := paymentBody{
 		MerchantAccount: p.info.Merchant,
 		Reference:       req.PaymentID,
-		ReturnURL:       req.ReturnURL,
+		ReturnURL:       cmp.Or(req.ReturnURL, noReturnURL),
 		Order:           req.Order,
 		Shopper:         req.Customer,
 		Metadata:        req.Metadata,
 	}
 	body.AdditionalData.ManualCapture = true
-	if body.ReturnURL == "" {
-		body.ReturnURL = noReturnURL
-	}
 	var err error
 	if body.Amount, err = toAdyen(req.Amount); err != nil {
 		return paymentBody{}, err

@@ -29,14 +29,20 @@ func (s *Sandbox) Expire(payment string) error {
 	return s.changePayment(payment, s.expire, StateHeld, StateChallenged, StatePending)
 }
 
+func (s *Sandbox) named(name string) (*payment, error) {
+	if found := s.find(name); found != 0 {
+		return s.payments.at(found), nil
+	}
+	return nil, fmt.Errorf("sandbox: there is no payment %q", name)
+}
+
 func (s *Sandbox) changePayment(name string, change func(*payment), from ...State) error {
 	s.lock()
 	defer s.mu.Unlock()
-	found := s.find(name)
-	if found == 0 {
-		return fmt.Errorf("sandbox: there is no payment %q", name)
+	p, err := s.named(name)
+	if err != nil {
+		return err
 	}
-	p := s.payments.at(found)
 	if !slices.Contains(from, p.state) {
 		return fmt.Errorf("sandbox: payment %q is %s, not %s", name, p.state, from[0])
 	}
@@ -49,11 +55,10 @@ func (s *Sandbox) changePayment(name string, change func(*payment), from ...Stat
 func (s *Sandbox) Chargeback(payment string, minor int64) (ref string, err error) {
 	s.lock()
 	defer s.mu.Unlock()
-	found := s.find(payment)
-	if found == 0 {
-		return "", fmt.Errorf("sandbox: there is no payment %q", payment)
+	p, err := s.named(payment)
+	if err != nil {
+		return "", err
 	}
-	p := s.payments.at(found)
 	if left := p.captured - p.chargedBack; minor <= 0 || minor > left {
 		return "", fmt.Errorf("sandbox: payment %q has %d minor units to charge back", payment, left)
 	}
@@ -61,7 +66,7 @@ func (s *Sandbox) Chargeback(payment string, minor int64) (ref string, err error
 	op := s.addOperation(operation{
 		kind: chargeback, status: succeeded, paymentID: auth.paymentID, currency: auth.currency, amount: minor,
 	})
-	s.attach(op, found)
+	s.attach(op, auth.payment)
 	s.book(op, +1)
 	s.emit(op)
 	return s.ref(op.self), nil

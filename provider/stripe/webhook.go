@@ -102,20 +102,24 @@ func intentNotice(e *event, intent *sdk.PaymentIntent) (n provider.Notice, err e
 	case intent.Status == sdk.PaymentIntentStatusCanceled && !expired:
 		n.Kind, n.Status, n.Key = provider.Void, provider.Succeeded, e.Request.Key
 	case intent.Status == sdk.PaymentIntentStatusRequiresCapture && intent.AmountReceived > 0:
-		before := e.Data.Previous.AmountReceived
-		if before == nil { // Only the running total is given, so name no amount.
-			n.Outcome, err = received(intent)
-			n.Outcome = provider.Outcome{Status: n.Status, Ref: n.Ref}
-		} else {
-			intent.AmountReceived -= *before
-			n.Outcome, err = received(intent)
-		}
+		n.Outcome, err = lastCapture(intent, e.Data.Previous.AmountReceived)
 		n.Kind, n.Key = provider.Capture, e.Request.Key
 	default:
 		n.Kind, n.Key = provider.Authorise, intent.Metadata[stripefmt.MetaKey]
 		n.Outcome, err = authorised(intent)
 	}
 	return n, err
+}
+
+// lastCapture is what an intent has received since before. Without that, only
+// the running total is known, so it names no amount.
+func lastCapture(intent *sdk.PaymentIntent, before *int64) (provider.Outcome, error) {
+	if before == nil {
+		out, err := received(intent)
+		return provider.Outcome{Status: out.Status, Ref: out.Ref}, err
+	}
+	intent.AmountReceived -= *before
+	return received(intent)
 }
 
 func refundNotice(_ *event, refund *sdk.Refund) (provider.Notice, error) {

@@ -106,8 +106,8 @@ type Line struct {
 	// Key is the operation's derived key, in lower case. It is known by its
 	// shape alone, so it may be another system's.
 	Key string
-	// Description is free text, with card numbers masked. A
-	// bank's holds the payer, the end-to-end id and the remittance text.
+	// Description is free text, with card numbers masked. A bank's holds the
+	// payer, the end-to-end id and the remittance text.
 	Description string
 
 	// Charged is the amount as the customer saw it. It is never negative, and

@@ -157,7 +157,7 @@ func TestRefusals(t *testing.T) {
 	for want, text := range map[string]string{
 		"the day or the month":   plainHeader + "a;charge;1;EUR;01/02/2026\n",
 		"decimals or thousands":  plainHeader + "a;charge;1.234;KWD;2026-03-02\n",
-		"at most 2 decimals":     plainHeader + "a;charge;10.005;EUR;2026-03-02\nb;charge;1.50;EUR;2026-03-02\n",
+		"than the 2 of EUR":      plainHeader + "a;charge;10.005;EUR;2026-03-02\nb;charge;1.50;EUR;2026-03-02\n",
 		"hidden some":            plainHeader + "a;charge;1.23E+03;EUR;2026-03-02\n",
 		"not a date":             plainHeader + "a;charge;1;EUR;2026-02-30\n",
 		`holds " [card number]"`: plainHeader + "a;charge;\x1b4242 4242 4242 4242;EUR;2026-03-02\n",

@@ -120,18 +120,12 @@ func (r *row) amount(c column, currency string) int64 {
 	if !ok || !grouped {
 		r.fail(c, "it is not an amount such as 1234.50", cureCell, nil)
 	} else if err != nil {
-		r.fail(c, amountFault(currency), cureCell, nil)
+		r.fail(c, err.Error(), cureCell, nil)
 	}
 	if f.negative {
 		return -amount.Minor
 	}
 	return amount.Minor
-}
-
-// amountFault stands in for money.Parse's error, which repeats the digits.
-func amountFault(currency string) string {
-	digits, _ := money.Digits(currency)
-	return fmt.Sprintf("it is not an amount of %s, which has at most %d decimals and 15 digits", currency, digits)
 }
 
 func (r *row) settle(f figure, currency string) DecimalMark {

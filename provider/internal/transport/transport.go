@@ -24,9 +24,9 @@ import (
 const (
 	// MaxReplyBytes is well above a full page of a provider's largest objects.
 	MaxReplyBytes = 8 << 20
-	// Timeout ends a call whose context has no earlier deadline.
-	Timeout = 80 * time.Second
 
+	// callTimeout ends a call whose context has no earlier deadline.
+	callTimeout = 80 * time.Second
 	// maxRetryAfter keeps one odd header from pausing a provider for days.
 	maxRetryAfter = time.Hour
 	maxIdleConns  = 4096
@@ -56,7 +56,7 @@ type once struct{ *http.Transport }
 
 func (o once) RoundTrip(req *http.Request) (*http.Response, error) {
 	var connected atomic.Bool
-	ctx, cancel := context.WithTimeout(req.Context(), Timeout)
+	ctx, cancel := context.WithTimeout(req.Context(), callTimeout)
 	defer cancel()
 	req = req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
