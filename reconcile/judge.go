@@ -69,7 +69,7 @@ func (j *judge) ofAnotherPayment(it *item) bool {
 func (j *judge) readReference(it *item) {
 	name := it.PaymentRef
 	switch {
-	case slices.ContainsFunc(j.ops, func(o *operation) bool { return o.ref == name }):
+	case j.knows(name):
 		it.PaymentRef, it.Ref = "", cmp.Or(it.Ref, name)
 	case name == j.record.Order || slices.ContainsFunc(j.record.Intents, func(i store.Intent) bool { return name == i.Key || name == i.ID.RefundID() }):
 		if it.PaymentRef, it.ownName = "", name; strings.EqualFold(it.Key, name) {
@@ -171,14 +171,14 @@ func (j *judge) movement(it *item) {
 		j.take(it, unmatched)
 		j.raise(it, ReasonAmountDiffers, unmatched, nil, "is %s in the books", unmatched.amount)
 	case kind == provider.Chargeback:
-		notice.Ref = cmp.Or(it.Ref, it.ID.String())
+		notice.Ref = cmp.Or(j.storable(it, it.Ref), it.ID.String())
 		j.raise(it, ReasonChargeback, nil, j.bookable(notice), "is not in the books")
 	case failed != nil && failed.ref != "" && it.is(failed.amount) && failed.seenBack[f] > failed.moves && failed.seen[f] == 0:
 		j.take(it, failed) // its failure is in the books, and in the files
 		j.report.Matched++
 	case kind == provider.Capture && j.auth.awaited() && !it.is(j.auth.amount):
 		j.raise(it, ReasonAmountDiffers, j.auth, nil, "is for a payment of %s", j.auth.amount)
-	case kind == provider.Capture && j.auth.awaited() && it.PaymentRef != "":
+	case kind == provider.Capture && j.auth.awaited() && notice.PaymentRef != "":
 		j.auth.ref, j.auth.status = it.PaymentRef, store.OpSucceeded // a further charge is no proof
 		notice.Kind, notice.Ref, notice.Key = provider.Authorise, it.PaymentRef, ""
 		j.raise(it, ReasonOutcomeProved, j.auth, notice, "shows that the authorisation, which is open, succeeded")
@@ -281,12 +281,24 @@ func (j *judge) captured() (sum int64) {
 // notice puts a line in the engine's terms. It has no time, so a success never
 // overturns a takeback.
 func (j *judge) notice(it *item, status provider.Status) *provider.Notice {
-	n := &provider.Notice{PaymentID: j.record.ID.PaymentID(), PaymentRef: it.PaymentRef, Key: it.Key}
+	n := &provider.Notice{PaymentID: j.record.ID.PaymentID(), PaymentRef: j.storable(it, it.PaymentRef), Key: it.Key}
 	n.Kind, _ = meaning(it.Type)
-	if n.Status, n.Ref = status, operationRef(&it.Line); it.Charged.Currency == j.record.Amount.Currency {
+	if n.Status, n.Ref = status, j.storable(it, operationRef(&it.Line)); it.Charged.Currency == j.record.Amount.Currency {
 		n.Amount = it.Charged
 	}
 	return n
+}
+
+// storable leaves out a reference that may be a card number, unless the provider has already given it.
+func (j *judge) storable(it *item, ref string) string {
+	if it.shown(ref) != ref && !j.knows(ref) {
+		return ""
+	}
+	return ref
+}
+
+func (j *judge) knows(ref string) bool {
+	return slices.ContainsFunc(j.ops, func(o *operation) bool { return o.ref == ref })
 }
 
 // bookable returns nil for a notice that could not be booked, or not only once.

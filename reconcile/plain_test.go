@@ -141,6 +141,20 @@ func TestNextStepFitsTheReview(t *testing.T) {
 	}
 }
 
+func TestCardNumberAsAReferenceIsNotStored(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "adyen")
+	id := s.pay("k")
+	rest := ",1,USD,2020-01-13\n"
+	r := s.run(write, "payment_id,"+plainHeader+id+",4242424242424242,refund"+rest+id+",4242424242424242,chargeback"+rest)
+	s.want(r, finding(reconcile.ReasonNotInBooks, id), finding(reconcile.ReasonChargeback, id))
+	var stored string
+	s.check(s.Inside().Store.Pool().QueryRow(t.Context(), "SELECT json_agg(r)::text FROM "+s.Schema+".reviews r").Scan(&stored))
+	if strings.Contains(stored, "4242424242424242") || r.Findings[0].Bookable || !r.Findings[1].Bookable {
+		t.Errorf("stored %s for %+v", stored, r.Findings)
+	}
+}
+
 func TestStandardInput(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "adyen")
