@@ -46,7 +46,7 @@ func (o Operator) check() *Error {
 }
 
 func (e *Engine) audit(ctx context.Context, by Operator, action string, payment store.ID) error {
-	return unavailable(e.store.Audit(ctx, store.Action{Action: action, Who: redact.Text(by.Who), Why: redact.Text(by.Why)}, payment))
+	return unavailable(e.store.Audit(ctx, store.Action{Action: redact.Text(action), Who: redact.Text(by.Who), Why: redact.Text(by.Why)}, payment))
 }
 
 // operate gives an operator a driver on a payment, in any account.

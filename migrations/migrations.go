@@ -188,5 +188,13 @@ func explain(err error) error {
 	if _, unreachable := errors.AsType[*pgconn.ConnectError](err); unreachable {
 		return fmt.Errorf("cannot reach the database; check DATABASE_URL and that PostgreSQL is running: %w", err)
 	}
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		switch refusal.Code {
+		case "42P05", "26000": // a prepared statement exists already, or not at all
+			return fmt.Errorf("behind PgBouncer, add default_query_exec_mode=exec to DATABASE_URL: %w", err)
+		case "42501":
+			return fmt.Errorf("this role lacks a grant; migrate as the schema's owner, and give others the documented grants: %w", err)
+		}
+	}
 	return err
 }

@@ -35,9 +35,12 @@ type endpoint struct {
 }
 
 func newEndpoint(address, secret string, connections int) (*endpoint, error) {
+	if address == "" {
+		return nil, errors.New("Config.EventSecret is set without Config.EventURL: give both or neither")
+	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
-		return nil, errors.New("Config.EventURL must be an http or https URL, and goes with Config.EventSecret")
+		return nil, errors.New("Config.EventURL must be an http or https URL")
 	}
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 	if err != nil || len(key) < minSecret || len(key) > maxSecret {

@@ -43,7 +43,7 @@ func TestNewRefusesBadSettings(t *testing.T) {
 		{"not one of the engine's providers", recovery.Config{Rates: map[string]float64{"stripe": 1}}},
 		{"set a positive number", recovery.Config{Rates: map[string]float64{"sandbox": math.NaN()}}},
 		{"Config.Consumer", recovery.Config{OnEvent: onEvent, Consumer: "a\x00"}},
-		{"Config.EventURL must", recovery.Config{EventSecret: secret}},
+		{"without Config.EventURL", recovery.Config{EventSecret: secret}},
 		{"Config.EventURL must", recovery.Config{EventURL: address + "\n", EventSecret: secret}},
 		{"Config.EventSecret must", recovery.Config{EventURL: address}},
 		{"Config.EventSecret must", recovery.Config{EventURL: address, EventSecret: "whsec_hunter22"}},

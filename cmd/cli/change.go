@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +53,14 @@ type change struct {
 	amount  money.Amount
 }
 
+// describe is for the audit log, which also keeps requests that are refused or repeated.
+func (c change) describe(verb string) string {
+	if c.amount.Minor != 0 {
+		verb += " " + c.amount.String()
+	}
+	return verb + " under the key " + c.key
+}
+
 // changeCommand adds what capture, void and refund share. how is nil for a void.
 func (a *app) changeCommand(cmd *cobra.Command, how *portion, act func(context.Context, change) error) *cobra.Command {
 	var c change
@@ -82,10 +91,15 @@ often as you like, and the money moves once. A new key is a new request.`
 			c.amount, err = how.in(c.payment.Amount.Currency)
 		}
 		if err == nil {
-			ctx, err = c.eng.AsOperator(ctx, *by, cmd.Name(), c.payment.ID)
+			ctx, err = c.eng.AsOperator(ctx, *by, c.describe(cmd.Name()), c.payment.ID)
 		}
 		if err == nil {
 			err = act(ctx, c)
+		}
+		if refusal, ok := errors.AsType[*engine.Error](err); ok && how != nil && how.minor != 0 {
+			if problem, named := strings.CutPrefix(refusal.Message, "Amount "); named {
+				return badUsage("--minor %s", problem)
+			}
 		}
 		if errors.Is(err, engine.ErrPending) || errors.Is(err, engine.ErrUnavailable) {
 			return fmt.Errorf("%w\nIt may yet take effect. Run this again with the same --key, never a new one", err)

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/schema"
 	"github.com/payonce/payonce/provider"
 )
 
@@ -106,7 +107,8 @@ Commands that only read need no provider.`,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// Cobra would check these only after this hook.
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.setUpLog())
+			_, badSchema := schema.Parse(a.schema)
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.setUpLog(), badSchema)
 			a.started = err == nil
 			return err
 		},

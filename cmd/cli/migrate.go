@@ -70,6 +70,9 @@ func (a *app) printMigrations(cfg migrations.Config, after int) error {
 	if err != nil {
 		return err
 	}
+	if latest := steps[len(steps)-1].Version; after < 0 || after > latest {
+		return badUsage("--after must be from 0 to %d, the latest migration of this release", latest)
+	}
 	for _, step := range slices.DeleteFunc(steps, func(m migrations.Migration) bool { return m.Version <= after }) {
 		if _, err := fmt.Fprintf(a.stdout, "-- payonce migration %d: %s\n%s\n", step.Version, step.Name, step.SQL); err != nil {
 			return err

@@ -179,7 +179,9 @@ func TestPaddedMinorUnitsAreDecimal(t *testing.T) {
 	s := newSite(t)
 	p, err := s.eng.Pay(t.Context(), sitePayment("paid"))
 	s.check(err)
+	wantText(t, s.exits(exitUnknown, "refund", p.ID, "--key", "big", "--minor", "9999").stderr, "--minor is 99.99")
 	s.ok("refund", p.ID, "--key", "r", "--minor", "0001250")
+	wantText(t, s.ok("show", p.ID), "refund 99.99 USD under the key big", "refund 12.50 USD under the key r")
 	if got := s.books.Totals(p.ID).Refunded; got != 1250 {
 		t.Errorf("the provider refunded %d, want 1250", got)
 	}

@@ -91,7 +91,8 @@ func (a *app) note(format string, args ...any) {
 // user's text cannot pass for a message of ours.
 func (a *app) printError(err error) {
 	lead := programName + ": "
-	for line := range strings.SplitSeq(strings.TrimPrefix(err.Error(), lead), "\n") {
+	text := strings.ReplaceAll(strings.TrimPrefix(err.Error(), lead), ": "+lead, ": ") // the library's errors have it too
+	for line := range strings.SplitSeq(text, "\n") {
 		if line = strings.TrimSpace(line); line != "" {
 			a.note("%s%s", lead, line)
 			lead = "  "

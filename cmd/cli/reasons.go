@@ -41,6 +41,7 @@ const (
 	nextCapture = "capture ID --amount AMOUNT --key " + standInKey
 	nextVoid    = "void ID --key " + standInKey
 	nextClose   = "resolve ID close --why " + standInReason
+	nextOutcome = "resolve ID SUCCEEDED_OR_FAILED --why " + standInReason
 	nextBook    = "resolve ID SUCCEEDED_OR_CLOSE --why " + standInReason
 )
 
@@ -63,7 +64,8 @@ var reasons = map[engine.Reason]advice{
 	store.ReasonPaused:               {urgencyPerson, "resume PROVIDER"},
 	store.ReasonNotSwept:             {urgencyPerson, "daemon"},
 	engine.ReasonHoldOverdue:         {urgencyPerson, nextRetry},
-	engine.ReasonOutcomeUnknown:      {urgencyPerson, "resolve ID SUCCEEDED_OR_FAILED --why " + standInReason},
+	store.ReasonWebhookOverdue:       {urgencyPerson, nextOutcome},
+	engine.ReasonOutcomeUnknown:      {urgencyPerson, nextOutcome},
 	engine.ReasonAmountMismatch:      {urgencyPerson, "resolve ID succeeded --minor MINOR --why " + standInReason},
 	engine.ReasonVoidRefused:         {urgencyPerson, nextVoid},
 	engine.ReasonCaptureTakenBack:    {urgencyPerson, "resolve ID FREE-ORDER_OR_CLOSE --why " + standInReason},
@@ -74,7 +76,7 @@ var reasons = map[engine.Reason]advice{
 	engine.ReasonUnrecordedOperation:  {urgencyPerson, nextBook},
 	engine.ReasonSecondPayment:        {urgencyPerson, nextClose},
 	engine.ReasonFreedOrderCaptured:   {urgencyPerson, nextClose},
-	reconcile.ReasonNotInBooks:        {urgencyPerson, nextClose},
+	reconcile.ReasonNotInBooks:        {urgencyPerson, nextBook},
 	reconcile.ReasonNotInStatement:    {urgencyPerson, nextClose},
 	reconcile.ReasonAmountDiffers:     {urgencyPerson, nextClose},
 	reconcile.ReasonDoubleCharge:      {urgencyPerson, nextClose},
@@ -112,7 +114,7 @@ func (a *app) nextCommand(item store.Stuck) string {
 	id, next := item.Payment.PaymentID(), reasons[item.Reason].next
 	switch {
 	case item.Source == store.SourceReview:
-		if id = item.Review.ReviewID(); next != nextBook || item.Payment == (store.ID{}) {
+		if id = item.Review.ReviewID(); next != nextBook || !item.Bookable {
 			next = nextClose
 		}
 	case item.Reason == engine.ReasonAmountMismatch && (item.State == states.Created || item.State == states.RequiresAction):

@@ -30,8 +30,8 @@ type incident struct {
 	hookFails atomic.Bool
 }
 
-func newIncident(t *testing.T, canBeAsked bool) *incident {
-	i := &incident{site: &site{books: sandbox.New(sandbox.Config{})}}
+func newIncident(t *testing.T, canBeAsked bool, books sandbox.Config) *incident {
+	i := &incident{site: &site{books: sandbox.New(books)}}
 	cfg := Config{Providers: []provider.Provider{i.books.WithoutLookup()}, OnComplete: func(context.Context, pgx.Tx, *engine.Payment) error {
 		if i.hookFails.Load() {
 			return errors.New("the warehouse is down")
@@ -115,6 +115,7 @@ func TestSuggestedCommandEndsEachReason(t *testing.T) {
 	for _, c := range []struct {
 		reason     engine.Reason
 		canBeAsked bool
+		async      bool
 		cause      func(*incident)
 		fill       []string
 		leaves     engine.Reason
@@ -126,6 +127,14 @@ func TestSuggestedCommandEndsEachReason(t *testing.T) {
 		{reason: "throttled", cause: func(i *incident) { i.try(approve, sandbox.Throttled); i.eng.Advance(time.Minute) }},
 		{reason: "action_required", leaves: "action_required", cause: func(i *incident) { i.try(sandbox.MethodChallenge, sandbox.NoFailure) }},
 		{reason: "awaiting_provider", leaves: "awaiting_provider", cause: func(i *incident) { i.try(sandbox.MethodPending, sandbox.NoFailure) }},
+		{reason: "webhook_overdue", async: true, fill: []string{"_OR_FAILED", ""}, cause: func(i *incident) {
+			i.hold()
+			i.eng.Advance(day) // the hold's own age does not count
+			i.run("capture", i.id, "--all", "--key", "c")
+			i.ok("status", "--long-transaction", "1d")
+			i.eng.Advance(61 * time.Minute)
+			wantText(i.t, i.exits(exitAttention, "status").stdout, "payonce stuck --reason webhook_overdue")
+		}},
 		{reason: "hold", fill: []string{"AMOUNT", "50.00"}, cause: func(i *incident) { i.hold(); i.eng.Advance(3 * day) }},
 		{reason: "hold_expiring", fill: []string{"AMOUNT", "50.00"}, cause: func(i *incident) {
 			i.hold()
@@ -211,6 +220,11 @@ func TestSuggestedCommandEndsEachReason(t *testing.T) {
 			i.tell()
 		}},
 		{reason: "not_in_books", cause: func(i *incident) { i.reconcileFinds(header + "nobody,charge,1.00,USD,2026-01-13\n") }},
+		{reason: "not_in_books", fill: []string{"_OR_CLOSE", ""}, cause: func(i *incident) { // a refund, which can be booked
+			i.pay()
+			i.reconcileFinds("operation_reference," + header + "re_1," + i.id + ",refund,-10.00,USD,2026-01-13\n")
+			wantText(i.t, i.ok("stuck"), "SUCCEEDED_OR_CLOSE")
+		}},
 		{reason: "chargeback", fill: []string{"_OR_CLOSE", ""}, cause: func(i *incident) {
 			i.pay()
 			i.reconcileFinds(header + i.id + ",chargeback,-50.00,USD,2026-01-13\n")
@@ -218,7 +232,7 @@ func TestSuggestedCommandEndsEachReason(t *testing.T) {
 	} {
 		t.Run(string(c.reason), func(t *testing.T) {
 			t.Parallel()
-			i := newIncident(t, c.canBeAsked)
+			i := newIncident(t, c.canBeAsked, sandbox.Config{Async: c.async})
 			c.cause(i)
 			i.books.Heal()
 			i.hookFails.Store(false)

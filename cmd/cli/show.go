@@ -31,10 +31,11 @@ func (a *app) showCommand() *cobra.Command {
 		Use:   "show ID|KEY|ORDER",
 		Short: "Show a payment and every step that it took",
 		Long: `Show a payment: its steps, with the keys that they ran under and who drove them,
-its operations, what is still open, and what operators have done to it.
+its operations, what is still open, and what operators have asked for.
 
 Name it by its id, a refund's or review's id, any of its keys, its order, or the
-provider's id of it. Every account is searched unless --account is given.`,
+provider's id of the payment, but not of a charge or refund.
+Every account is searched unless --account is given.`,
 		Example: `  payonce show order-8841
   payonce show --account shop-1 checkout-7f3a --json`,
 		Args:              takes(1),
@@ -68,7 +69,7 @@ func (a *app) locate(ctx context.Context, eng *engine.Engine, req engine.SearchR
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
-		return nil, fmt.Errorf("not found: no payment has %q as its id, key or order", req.Text)
+		return nil, fmt.Errorf("not found: no payment has %q as its id, key, order or provider's id; the provider's ids of charges and refunds are not searched", req.Text)
 	case len(found) == 1:
 		return found[0], nil
 	}
@@ -128,7 +129,7 @@ func (a *app) printStory(s story, now time.Time) error {
 	section(steps, "AT", "STEP", "KEY", "DERIVED KEY", "DRIVEN BY", "NOTE")
 	section(operations, "OPERATION", "AMOUNT", "STATE", "SENDS", "PROVIDER'S ID", "CODE")
 	section(open, "WAITING ON", "AGE", "NEXT TRY", "RUN NEXT", "DETAIL")
-	section(actions, "AT", "OPERATOR'S ACTION", "WHO", "WHY")
+	section(actions, "AT", "OPERATOR'S REQUEST", "WHO", "WHY")
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	ReasonLeaseLapsed     Reason = "lease_lapsed"     // its process died
 	ReasonHoldExpiring    Reason = "hold_expiring"    // within holdWarning of its deadline
+	ReasonWebhookOverdue  Reason = "webhook_overdue"  // accepted webhookWithin ago, by a provider that cannot be asked
 	ReasonPaused          Reason = "paused"           // an operator has paused its provider
 	ReasonNotSwept        Reason = "not_swept"        // overdue, and no process that sweeps has its provider
 	ReasonConsumerFailing Reason = "consumer_failing" // its events cannot be delivered
@@ -24,6 +25,8 @@ const (
 const (
 	// holdWarning leaves a weekend to capture in.
 	holdWarning = 72 * time.Hour
+	// webhookWithin is far longer than a provider takes to report on a card.
+	webhookWithin = time.Hour
 	// Overdue is how late work or a sweep can be before it is more than a restart.
 	Overdue = 2 * time.Minute
 )
@@ -66,6 +69,8 @@ type Stuck struct {
 	Tries         int32
 	// Detail is the last error, or a review's finding.
 	Detail string
+	// Bookable says that a review holds the provider's report, for an operator to book.
+	Bookable bool
 }
 
 // StuckGroup sums up the items that have one reason and provider or consumer.
@@ -88,9 +93,12 @@ type StuckGroup struct {
 // is open. A reason that calls for a person is never overridden.
 const openSQL = `WITH items AS (
 	SELECT 'work' AS source, payment_id, NULL::uuid AS review, account, split_part(provider, ':', 1) AS provider,
-	       '' AS consumer, lane, reason AS cause, opened_at, due, tries, last_error AS detail,
+	       '' AS consumer, lane, reason AS cause, opened_at, due, tries, last_error AS detail, false AS bookable,
 	       CASE
 	           WHEN reason = 'hold' AND due < @hold_warning::timestamptz THEN 'hold_expiring'
+	           WHEN reason = 'awaiting_provider' AND due IS NULL AND (
+	               SELECT j.at FROM payonce.journal j WHERE j.account = w.account AND j.payment = w.payment AND j.version = w.version
+	           ) < @webhook_due::timestamptz THEN 'webhook_overdue'
 	           WHEN holder <> 0 AND due > @now::timestamptz THEN CASE reason WHEN 'queued' THEN 'in_flight' ELSE reason END
 	           WHEN reason NOT IN ('queued', 'in_flight', 'provider_error', 'provider_unavailable', 'throttled',
 	                               'hook_failing', 'hook_missing', 'awaiting_provider', 'action_required') THEN reason
@@ -103,12 +111,13 @@ const openSQL = `WITH items AS (
 	           WHEN holder <> 0 THEN 'lease_lapsed'
 	           ELSE reason
 	       END AS reason
-	FROM payonce.work
+	FROM payonce.work w
 	UNION ALL
-	SELECT 'review', payment_id, id, account, split_part(provider, ':', 1), '', 0, reason, opened_at, NULL, 0, detail, reason
+	SELECT 'review', payment_id, id, account, split_part(provider, ':', 1), '', 0, reason, opened_at, NULL, 0, detail,
+	       notice IS NOT NULL, reason
 	FROM payonce.reviews WHERE closed_at IS NULL
 	UNION ALL
-	SELECT 'events', payment_id, NULL, account, '', consumer, 0, '', opened_at, due, tries, last_error,
+	SELECT 'events', payment_id, NULL, account, '', consumer, 0, '', opened_at, due, tries, last_error, false,
 	       CASE WHEN consumer = ANY (ARRAY(
 	                SELECT DISTINCT consumer FROM payonce.outbox WHERE due >= @overdue::timestamptz AND tries > 0))
 	            THEN 'consumer_failing' ELSE 'consumer_absent' END
@@ -125,7 +134,7 @@ const openSQL = `WITH items AS (
 
 func (f StuckFilter) args(now time.Time) pgx.NamedArgs {
 	return pgx.NamedArgs{
-		"now": now, "overdue": now.Add(-Overdue), "hold_warning": now.Add(holdWarning),
+		"now": now, "overdue": now.Add(-Overdue), "hold_warning": now.Add(holdWarning), "webhook_due": now.Add(-webhookWithin),
 		"reasons": append([]string{}, f.Reasons...), "provider": f.Provider, "account": f.Account,
 		"source": string(f.Source), "payment": f.Payment.uuid(),
 		"before": pgtype.Timestamptz{Time: now.Add(-f.OlderThan), Valid: f.OlderThan > 0},
@@ -139,12 +148,12 @@ func (s *Store) Stuck(ctx context.Context, f StuckFilter, limit int) (items []St
 	err = s.browse(ctx, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, s.sql(openSQL+`
 			SELECT source, payment_id, review, account, provider, consumer, lane, reason, cause, opened_at, due, tries,
-			       coalesce(detail, '')
+			       coalesce(detail, ''), bookable
 			FROM open ORDER BY opened_at, payment_id, lane LIMIT nullif(@limit::bigint, 0)`), args)
 		items, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (i Stuck, err error) {
 			var due pgtype.Timestamptz
 			err = row.Scan(&i.Source, &i.Payment, &i.Review, &i.Account, &i.Provider, &i.Consumer, &i.Lane, &i.Reason,
-				&i.Cause, &i.OpenedAt, &due, &i.Tries, &i.Detail)
+				&i.Cause, &i.OpenedAt, &due, &i.Tries, &i.Detail, &i.Bookable)
 			i.OpenedAt, i.Due = i.OpenedAt.UTC(), due.Time.UTC()
 			return i, err
 		})
