@@ -89,9 +89,13 @@ func TestBatchWithConflictsGivesEachPaymentItsOwnJournal(t *testing.T) {
 			})
 		}
 		all.Wait()
-		equal(t, "rows that agree, of each table", r.text(`SELECT concat_ws(' ', count(*), (SELECT count(*) FROM payonce.journal), (SELECT count(*) FROM payonce.work))
-			FROM payonce.intents i JOIN payonce.journal j USING (account, payment) JOIN payonce.work w USING (account, payment)
-			WHERE j.key_id = i.id AND w.payment_id = i.id AND j.opens_amount = i.amount`), "100 100 100")
+		for _, rows := range []string{
+			"payonce.journal", "payonce.work",
+			`payonce.intents i JOIN payonce.journal j USING (account, payment) JOIN payonce.work w USING (account, payment)
+			WHERE j.key_id = i.id AND w.payment_id = i.id AND j.opens_amount = i.amount`,
+		} {
+			equal(t, rows, r.text("SELECT count(*) FROM "+rows), "100")
+		}
 	})
 }
 

@@ -171,7 +171,9 @@ func (j *judge) movement(it *item) {
 		j.take(it, unmatched)
 		j.raise(it, ReasonAmountDiffers, unmatched, nil, "is %s in the books", unmatched.amount)
 	case kind == provider.Chargeback:
-		notice.Ref = cmp.Or(j.storable(it, it.Ref), it.ID.String())
+		if notice.Ref = cmp.Or(it.Ref, it.ID.String()); j.storable(it, it.Ref) != it.Ref {
+			notice.Ref, notice.Key = "", "" // under any other name, its webhook would book it again
+		}
 		j.raise(it, ReasonChargeback, nil, j.bookable(notice), "is not in the books")
 	case failed != nil && failed.ref != "" && it.is(failed.amount) && failed.seenBack[f] > failed.moves && failed.seen[f] == 0:
 		j.take(it, failed) // its failure is in the books, and in the files
@@ -182,6 +184,8 @@ func (j *judge) movement(it *item) {
 		j.auth.ref, j.auth.status = it.PaymentRef, store.OpSucceeded // a further charge is no proof
 		notice.Kind, notice.Ref, notice.Key = provider.Authorise, it.PaymentRef, ""
 		j.raise(it, ReasonOutcomeProved, j.auth, notice, "shows that the authorisation, which is open, succeeded")
+	case kind == provider.Capture && j.auth.awaited() && it.PaymentRef != "": // a reference that cannot be stored
+		j.raise(it, ReasonNotInBooks, j.auth, nil, "may show that the authorisation, which is open, succeeded")
 	case kind == provider.Capture && slices.ContainsFunc(j.ops, func(o *operation) bool {
 		return o.kind == kind && (o.status == store.OpSucceeded || o.awaited() && o.seen[f] > 0) && (o.final || o.ref == it.Ref && it.is(o.amount))
 	}):
@@ -315,6 +319,9 @@ func (j *judge) raise(it *item, kind engine.Reason, o *operation, notice *provid
 	e.payment, e.account, e.provider, e.notice = j.record.ID, j.record.Account, j.record.Provider, notice
 	if o != nil {
 		e.Ours = o.amount
+	}
+	if kind == ReasonNotInBooks && o == j.auth && o.awaited() { // it may be ours, so must not be refunded
+		e.advice = "look it up at the provider, and resolve the payment as succeeded if it is this one"
 	}
 	if kind == ReasonDoubleCharge {
 		// Which of two like lines is the extra one depends on the file's order.

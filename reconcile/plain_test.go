@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
 	"github.com/payonce/payonce/reconcile"
 )
@@ -150,8 +151,20 @@ func TestCardNumberAsAReferenceIsNotStored(t *testing.T) {
 	s.want(r, finding(reconcile.ReasonNotInBooks, id), finding(reconcile.ReasonChargeback, id))
 	var stored string
 	s.check(s.Inside().Store.Pool().QueryRow(t.Context(), "SELECT json_agg(r)::text FROM "+s.Schema+".reviews r").Scan(&stored))
-	if strings.Contains(stored, "4242424242424242") || r.Findings[0].Bookable || !r.Findings[1].Bookable {
+	if strings.Contains(stored, "4242424242424242") || r.Findings[0].Bookable || r.Findings[1].Bookable {
 		t.Errorf("stored %s for %+v", stored, r.Findings)
+	}
+}
+
+func TestCardLikeReferenceOfAnOpenPaymentIsNotCalledAStrangers(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "adyen")
+	s.books.Script(provider.Authorise, 1, sandbox.Fault{Failure: sandbox.StoredErrorApplied})
+	p, _ := s.Pay(t.Context(), request("lost"))
+	r := s.run(write, "payment_id,"+plainHeader+p.ID+",4242424242424242,charge,10,USD,2020-01-13\n")
+	s.want(r, finding(reconcile.ReasonNotInBooks, p.ID))
+	if next := r.Findings[0].Next; strings.Contains(next, "refund") || !strings.Contains(next, "resolve the payment") {
+		t.Errorf("the advice is %q", next)
 	}
 }
 

@@ -77,7 +77,8 @@ func (r *run) fingerprint(line *statement.Line) uint64 {
 
 // sweep reads the books of the files' periods once, and cancels each line that
 // says just what an operation does. Afterwards r.marks holds only those, in
-// order of their claims, r.left the other lines and r.unseen the other operations.
+// order of their claims, r.left the other lines, and r.unseen the operations
+// that may be missing, while they are few.
 func (r *run) sweep(ctx context.Context) error {
 	if len(r.files) > 1 {
 		slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Or(cmp.Compare(a.id, b.id), cmp.Compare(a.line, b.line)) })

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -130,6 +131,9 @@ func (a *app) nextCommand(item store.Stuck) string {
 		case "PROVIDER":
 			words[i] = item.Provider
 		}
+	}
+	if item.Lane > store.MainLane && words[0] == "resolve" { // one of perhaps several refunds
+		words = append(words, "--operation", strconv.Itoa(int(item.Lane)))
 	}
 	needsHook := slices.Contains([]engine.Reason{engine.ReasonHookFailing, engine.ReasonHookMissing, engine.ReasonRefundedBeforeHook}, item.Reason)
 	if needsHook && a.cfg.OnComplete == nil {

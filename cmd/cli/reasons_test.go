@@ -250,6 +250,23 @@ func TestSuggestedCommandEndsEachReason(t *testing.T) {
 	}
 }
 
+func TestEachOverdueRefundHasItsOwnCommand(t *testing.T) {
+	t.Parallel()
+	i := newIncident(t, false, sandbox.Config{Async: true})
+	i.pay()
+	i.books.Settle()
+	i.tell()
+	for _, key := range []string{"r1", "r2"} {
+		i.run("retry", i.id)
+		i.exits(exitAttention, "refund", i.id, "--minor", "100", "--key", key)
+	}
+	i.eng.Advance(61 * time.Minute)
+	for _, item := range i.wantStuck(2, "--reason", "webhook_overdue") {
+		i.follow(item.Next, "_OR_FAILED", "")
+	}
+	i.wantStuck(0)
+}
+
 func TestEveryReasonHasAdviceAndARunbookEntry(t *testing.T) {
 	t.Parallel()
 	runbook := repositoryFile(t, "docs/runbook.md")

@@ -97,7 +97,9 @@ const openSQL = `WITH items AS (
 	       CASE
 	           WHEN reason = 'hold' AND due < @hold_warning::timestamptz THEN 'hold_expiring'
 	           WHEN reason = 'awaiting_provider' AND due IS NULL AND (
-	               SELECT j.at FROM payonce.journal j WHERE j.account = w.account AND j.payment = w.payment AND j.version = w.version
+	               SELECT max(j.at) FROM payonce.journal j
+	               WHERE j.account = w.account AND j.payment = w.payment AND j.op_status = 'accepted'
+	                 AND w.lane = CASE j.op_kind WHEN 'refund' THEN j.op ELSE 1 END
 	           ) < @webhook_due::timestamptz THEN 'webhook_overdue'
 	           WHEN holder <> 0 AND due > @now::timestamptz THEN CASE reason WHEN 'queued' THEN 'in_flight' ELSE reason END
 	           WHEN reason NOT IN ('queued', 'in_flight', 'provider_error', 'provider_unavailable', 'throttled',
