@@ -14,8 +14,9 @@ const (
 	// From goodBatch rows on, the rows cost far more than the statement, and
 	// there is no reason to wait for others.
 	goodBatch = 96
-	// A batch that has been out this long holds the next one back no longer, up
-	// to maxRunning of them.
+	// A batch holds the next one back no longer once so many rows wait, or it
+	// has been out for so long. maxRunning run at most.
+	backlog    = 4 * maxBatch
 	stalled    = 50 * time.Millisecond
 	maxRunning = 4
 )
@@ -142,6 +143,7 @@ func (b *batcher[In, Out]) start() bool {
 		return false
 	case b.running == 0,
 		b.running < maxRunning && len(b.queue) >= goodBatch && b.crowd.hasRoom(),
+		b.running < maxRunning && len(b.queue) >= backlog,
 		b.running < maxRunning && time.Since(b.taken) > stalled:
 		b.crowd.running.Add(1)
 		b.running, b.filled = b.running+1, make(chan struct{})
