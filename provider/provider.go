@@ -26,6 +26,8 @@ type Provider interface {
 	//
 	// An error means that the outcome is unknown, unless it is an [*Error]
 	// that says more. It must hold no secret: it is logged and stored.
+	//
+	// Leave no request running: ctx does not end when Send returns.
 	Send(ctx context.Context, req Request) (Outcome, error)
 }
 
