@@ -150,14 +150,11 @@ func (d *driver) putsOff(m move) bool { return m.do == wait || d.offline || d.fa
 
 // rest gives the lane up, with m still to be made.
 func (d *driver) rest(m move, lane store.Lane) (rested bool, err error) {
-	reason := ReasonQueued
-	if m.do == wait {
-		reason = m.reason
-	}
-	if lane.Holder == 0 && d.failure == nil && lane.Reason == reason {
+	next := d.resting(m, lane)
+	if lane.Holder == 0 && d.failure == nil && lane.Reason == next.Reason {
 		return true, nil // at rest already
 	}
-	rested, err = d.reschedule(d.resting(m, lane))
+	rested, err = d.reschedule(next)
 	// Only a caller who is still there stays for another try at the provider.
 	stays := (m.do == send || m.do == ask) && !d.offline && d.isCaller() && d.attended()
 	return rested && !stays, err

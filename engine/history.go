@@ -80,7 +80,8 @@ func hasEvents(before, after *payment) bool {
 	return after.state != before.state || o != nil && !o.open()
 }
 
-func (e *Engine) events(record *store.Record, first, last int32) (events []Event) {
+// Events returns the events of a record's versions from first to last.
+func (in inside) Events(record *store.Record, first, last int32) (events []Event) {
 	replay(record, max(first, 2), func(before, after *payment) {
 		v := after.version()
 		if v > last || !hasEvents(before, after) {
@@ -92,7 +93,7 @@ func (e *Engine) events(record *store.Record, first, last int32) (events []Event
 			}
 			event.Payment.State = state
 			if o := after.changed(); o != nil {
-				event.Operation = new(e.publicOperation(after, o))
+				event.Operation = new(in.e.publicOperation(after, o))
 			}
 			events = append(events, event)
 		}

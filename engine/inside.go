@@ -29,11 +29,6 @@ func (in inside) Traffic(name string) (t pace.Traffic) {
 	return t
 }
 
-// Events returns the events of a record's versions from first to last.
-func (in inside) Events(record *store.Record, first, last int32) []Event {
-	return in.e.events(record, first, last)
-}
-
 // resumed is how a lane stands after recovery's turn at it.
 type resumed struct {
 	// Finished means that the lane is closed.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -95,11 +94,6 @@ often as you like, and the money moves once. A new key is a new request.`
 		}
 		if err == nil {
 			err = act(ctx, c)
-		}
-		if refusal, ok := errors.AsType[*engine.Error](err); ok && how != nil && how.minor != 0 {
-			if problem, named := strings.CutPrefix(refusal.Message, "Amount "); named {
-				return badUsage("--minor %s", problem)
-			}
 		}
 		if errors.Is(err, engine.ErrPending) || errors.Is(err, engine.ErrUnavailable) {
 			return fmt.Errorf("%w\nIt may yet take effect. Run this again with the same --key, never a new one", err)

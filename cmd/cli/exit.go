@@ -76,8 +76,11 @@ func blameFlag(cmd *cobra.Command, err error) error {
 		return err
 	}
 	field := refusal.Fields[0]
+	problem, named := strings.CutPrefix(refusal.Message, field+" ")
+	if field == "Amount" && cmd.Flags().Changed("minor") { // the other way to give it
+		field = "Minor"
+	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		problem, named := strings.CutPrefix(refusal.Message, field+" ")
 		if named && strings.EqualFold(strings.ReplaceAll(flag.Name, "-", ""), field) {
 			err = badUsage("--%s %s", flag.Name, problem)
 		}
