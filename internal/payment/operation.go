@@ -1,7 +1,6 @@
 package payment
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -56,7 +55,6 @@ type Op struct {
 	wasTakenBack bool      // at any time
 	generation   int32
 	dispute      int32  // of a chargeback
-	debit        string // the attempt that a slow authorisation waits for
 	sentUnder    string // the key of an external operation, if its notice gave one
 }
 
@@ -64,7 +62,7 @@ type Op struct {
 func (o *Op) apply(v int32, e *Entry, detail *Detail) {
 	if e.Status != o.Status {
 		o.Status, o.ChangedIn, o.Code, o.Explanation = e.Status, v, detail.Code, detail.Explanation
-		o.slow, o.debit = false, ""
+		o.slow = false
 		o.alreadyDone, o.Merged = detail.AlreadyDone, detail.Claims != 0
 		switch e.Status {
 		case states.OpSucceeded:
@@ -75,7 +73,6 @@ func (o *Op) apply(v int32, e *Entry, detail *Detail) {
 		}
 	}
 	o.wasTakenBack = o.wasTakenBack || e.Status == states.OpTakenBack
-	o.debit = cmp.Or(detail.Debit, o.debit)
 	if e.Ref != "" {
 		o.Ref = e.Ref
 	}

@@ -399,5 +399,6 @@ func (p *Payment) underWay(o *Op, r report) verdict {
 	if r.Session != (provider.Session{}) && r.Session.Ref != p.session.Ref {
 		change.detail().Session = r.Session
 	}
-	return verdict{commit: o.unknown() || replyDiffers || turnsSlow, draft: change}
+	addsDebit := o.Kind == provider.Authorise && p.isFurtherDebit(r)
+	return verdict{commit: o.unknown() || replyDiffers || turnsSlow || addsDebit, draft: change}
 }

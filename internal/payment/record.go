@@ -159,7 +159,7 @@ type Detail struct {
 	Session provider.Session `json:"session,omitzero"`
 	Slow    bool             `json:"slow,omitempty"`
 	Grants  provider.Grants  `json:"grants,omitzero"`
-	// Debit is the attempt that made the authorisation Slow, where attempts have references of their own.
+	// Debit is an attempt that makes the authorisation Slow, where attempts have references of their own.
 	Debit string `json:"debit,omitempty"`
 	// FailedDebit is such an attempt that has failed. The notice of its start may still come.
 	FailedDebit string `json:"failed_debit,omitempty"`

@@ -170,7 +170,9 @@ func (d *decision) failedAttempt(p *Payment, r report) (_ verdict, goesOn bool) 
 	ofThisPayment := r.Ref != "" && r.Ref == auth.Ref
 	sessionIsOver := r.Session.Ref != "" && (r.Status == provider.Lapsed || !r.Revivable)
 	neverOpened := p.State == states.Created && r.at.IsZero()
-	ofAnotherAttempt := auth.debit != "" && r.Ref != auth.debit && !r.byOperator
+	debits := p.debitsUnderWay()
+	isAwaited := slices.Contains(debits, r.Ref)
+	ofAnotherAttempt := len(debits) > 0 && !isAwaited && !r.byOperator
 	attemptEnded := r.Status == provider.Declined || p.hasLooseSession() // where one can also lapse by itself
 	debitFailed := auth.Status == states.OpAccepted && attemptEnded && !ofAnotherAttempt
 	hasExpired := !p.session.ExpiresAt.IsZero() && r.at.After(p.session.ExpiresAt.Add(cancelPatience))
@@ -180,20 +182,26 @@ func (d *decision) failedAttempt(p *Payment, r report) (_ verdict, goesOn bool) 
 	case debitFailed && mayBeOlder && d.Provider.CanLook: // the next look-up will tell
 	case ofThisPayment && (r.Status == provider.Lapsed || debitFailed), auth.Open() && (sessionIsOver || neverOpened):
 		return verdict{}, false
+	case debitFailed && len(debits) > 1 && !r.byOperator: // another may still be paid
+		return p.rememberFailure(r.Ref), true
 	case debitFailed && auth.slow && hasExpired, r.byOperator && auth.Status == states.OpMismatch:
 		return verdict{}, false
-	case debitFailed && auth.Ref == "" && p.State == states.RequiresAction && (r.byOperator || !r.at.Before(auth.reportedAt)):
+	case debitFailed && auth.Ref == "" && p.State == states.RequiresAction && (r.byOperator || isAwaited || !r.at.Before(auth.reportedAt)):
 		change := update(auth, states.OpActionRequired)
-		if failed := cmp.Or(auth.debit, r.Ref); failed != "" && p.hasLooseSession() {
+		if failed := cmp.Or(append(debits, r.Ref)...); failed != "" && p.hasLooseSession() {
 			change.detail().FailedDebit = failed
 		}
 		return committing(change), true
 	case r.Slow && p.mustRememberFailure(r.Ref):
-		change := update(auth, auth.Status)
-		change.detail().FailedDebit = r.Ref
-		return committing(change), true
+		return p.rememberFailure(r.Ref), true
 	}
 	return verdict{}, true
+}
+
+func (p *Payment) rememberFailure(debit string) verdict {
+	change := update(p.Auth(), p.Auth().Status)
+	change.detail().FailedDebit = debit
+	return committing(change)
 }
 
 // mustRememberFailure reports whether a debit has failed before we heard that it had started.
@@ -210,4 +218,22 @@ func (p *Payment) failedDebits() (refs []string) {
 		}
 	}
 	return refs
+}
+
+// debitsUnderWay returns the attempts that a slow authorisation waits for. Two tabs can each begin one.
+func (p *Payment) debitsUnderWay() (refs []string) {
+	failed := p.failedDebits()
+	for v := p.Auth().ChangedIn; v <= p.Version(); v++ {
+		if ref := p.Entry(v).detail().Debit; ref != "" && !slices.Contains(failed, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// isFurtherDebit reports whether an attempt has begun beside those that are awaited.
+func (p *Payment) isFurtherDebit(r report) bool {
+	awaitsDebit := p.hasLooseSession() && p.Auth().Status == states.OpAccepted
+	begins := r.Slow && r.Status == provider.Accepted && r.Ref != ""
+	return awaitsDebit && begins && !slices.Contains(p.debitsUnderWay(), r.Ref)
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -21,8 +20,8 @@ type account struct {
 	// posted is the sum of the ledger's entries, for each of sentKinds.
 	posted   [len(sentKinds)]int64
 	hookRuns int
-	// debit is the latest attempt that the journal has as with the bank.
-	debit string
+	// debits are the attempts that the journal has had as with the bank.
+	debits []string
 	// unbooked are the versions that noted money going back, until that is booked.
 	unbooked []int32
 	// voidedIn is the version at which a void was first wanted.
@@ -135,7 +134,9 @@ func (a *account) enter(version int32, e *payment.Entry, now time.Duration) (rep
 		}
 	}
 	a.gaveUp, a.unbooked = a.gaveUp || detail.Presumed, slices.DeleteFunc(a.unbooked, func(v int32) bool { return v == detail.Clears })
-	a.debit = cmp.Or(detail.Debit, a.debit)
+	if detail.Debit != "" {
+		a.debits = append(a.debits, detail.Debit)
+	}
 	if n := detail.Evidence; n != nil && n.Kind != provider.Capture && n.Status == provider.Succeeded {
 		a.unbooked = append(a.unbooked, version)
 	}

@@ -207,11 +207,12 @@ func (w *world) auditRelease(r *row, write *payment.Write) {
 		a.closedByOperator, a.freedByOperator = true, a.freedByOperator || write.FreesOrder
 		return
 	}
+	withBank := func(ref string) bool { return w.provider.chargeWithRef(ref).state == debiting }
 	// An attempt that succeeds after a decline is judged at the end of the run.
 	switch ended := e.Releases() || write.FreesOrder || a.state == states.Declined && (c == nil || c.session == nil); {
 	case ended && c.mayTakeMoney():
 		w.fail(WrongBooks, "%s is booked as %s with nothing held, but it can still take money", r, a.state)
-	case ended && a.debit != "" && a.ops[0].ref == "" && w.provider.chargeWithRef(a.debit).state == debiting:
+	case ended && a.ops[0].ref == "" && slices.ContainsFunc(a.debits, withBank):
 		w.fail(WrongBooks, "%s is booked as %s, although it has been told of a debit that is still under way", r, a.state)
 	case write.FreesOrder && c != nil && c.drawn() > 0 && !w.outrunByStaff(c):
 		w.fail(MovedTwice, "the order is free to be paid again, although %s has taken %d", r, c.drawn())
