@@ -131,7 +131,7 @@ func (p *Provider) describe(out *provider.Outcome, e event) {
 	out.Method = report.method()
 	var operations []string
 	_ = json.Unmarshal([]byte(e.Operations), &operations) // Not every account is sent them.
-	if p.holdsNothing(string(e.Method)) || slices.Equal(operations, []string{"REFUND"}) {
+	if p.paysOutright(string(e.Method)) || slices.Equal(operations, []string{"REFUND"}) {
 		taken(out)
 	} else {
 		out.Grants = provider.Grants{MultiCapture: p.multipleCaptures, Increase: true} // Adyen says no only when it is tried.

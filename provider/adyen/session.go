@@ -121,7 +121,7 @@ func (p *Provider) authorised(req provider.Request, reply paymentReply) (provide
 	case out.Status == provider.Succeeded:
 		out.Method = reply.Extra.report(cmp.Or(reply.Method.Brand, methodType)).method()
 		// Outside a session, only a method that has no hold is sent with CaptureNow.
-		if p.holdsNothing(methodType) || req.CaptureNow && !collected {
+		if p.paysOutright(methodType) || req.CaptureNow && !collected {
 			taken(&out)
 		} else {
 			out.Grants = provider.Grants{MultiCapture: req.MultiCapture, Increase: req.Increasable}

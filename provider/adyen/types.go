@@ -19,7 +19,7 @@ const (
 )
 
 // noHoldTypes have no separate capture. The list is in the body of a session, so it
-// may not change. Any other type is taken for a hold, whose capture would be refused
+// may not change. An unknown type is taken for a hold, whose capture would be refused
 // if it were none: the opposite mistake would call an order paid that is not.
 var noHoldTypes = []string{"bcmc", "bcmc_mobile", "blik", "eps", "ideal", "molpay_ebanking_fpx_MY", "onlineBanking_PL", sepaType, "swish"}
 
@@ -55,11 +55,34 @@ func (p *Provider) holdsNothing(methodType string) bool {
 	return slices.Contains(noHoldTypes, methodType) && (methodType != sepaType || !p.manualSEPACapture)
 }
 
-// slowFamilies are the starts of the types that can be paid days later: debits, transfers and vouchers.
-var slowFamilies = []string{sepaType, "directdebit_", "eft_directdebit_", "bankTransfer_", "boleto", "doku_", "econtext_", "multibanco", "oxxo"}
+// These have no separate capture either, going by Adyen's own shop plug-in. No request
+// depends on them, so they may grow. A family is the start of a type.
+var (
+	outrightFamilies = []string{"boleto", "doku_", "econtext", "multibanco", "oxxo", "wechatpay"}
+	outrightTypes    = []string{
+		"alipay", "alipay_hk", "bizum", "directEbanking", "ebanking_FI", "iris", "mbway", "molpay_ebanking_TH",
+		"onlineBanking_CZ", "onlineBanking_SK", "paybybank", "paynow", "pix", "trustly",
+	}
+)
+
+// paysOutright reports whether a success of this type has taken the money.
+func (p *Provider) paysOutright(methodType string) bool {
+	return p.holdsNothing(methodType) || slices.Contains(outrightTypes, methodType) || inFamily(methodType, outrightFamilies)
+}
+
+// slowFamilies can be paid days later: debits, transfers and vouchers. An unknown type is
+// not taken for one, since its PENDING would end a redirect that the shopper has yet to finish.
+var slowFamilies = []string{
+	sepaType, "ach_", "directdebit_", "eft_directdebit_", "bankTransfer",
+	"boleto", "primeiropay_boleto", "doku", "dragonpay", "econtext", "fawry", "konbini", "multibanco", "oxxo",
+}
 
 func takesDays(methodType string) bool {
-	return methodType == achType || slices.ContainsFunc(slowFamilies, func(start string) bool { return strings.HasPrefix(methodType, start) })
+	return methodType == achType || inFamily(methodType, slowFamilies)
+}
+
+func inFamily(methodType string, families []string) bool {
+	return slices.ContainsFunc(families, func(start string) bool { return strings.HasPrefix(methodType, start) })
 }
 
 // methodReport is what a reply or an event says of a method.

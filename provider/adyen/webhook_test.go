@@ -149,9 +149,31 @@ func TestAPendingMethodThatTakesDaysOutlastsItsSession(t *testing.T) {
 	t.Parallel()
 	p := open(t, config())
 	pending := event("PENDING", "true", func(i *item) { i.original, i.reference = "", paymentID }).signed()
-	for method, slow := range map[string]bool{"ach": true, "directdebit_GB": true, "multibanco": true, "bankTransfer_IBAN": true, "ideal": false} {
+	for method, slow := range map[string]bool{
+		"ach": true, "ach_plaid": true, "directdebit_GB": true, "eft_directdebit_CA": true, "sepadirectdebit_amazonpay": true,
+		"bankTransfer": true, "bankTransfer_IBAN": true, "boletobancario_santander": true, "primeiropay_boleto": true,
+		"doku": true, "doku_alfamart": true, "dragonpay_otc_banking": true, "econtext": true, "econtext_stores": true,
+		"fawry": true, "konbini": true, "multibanco": true, "oxxo": true,
+		"ideal": false, "paypal": false, "mealVoucher_FR": false, "visa": false,
+	} {
 		notices, err := p.ParseWebhook(nil, delivery(strings.Replace(pending, `"eventCode"`, `"paymentMethod":"`+method+`","eventCode"`, 1)))
 		if heard := len(notices) == 1 && notices[0].Slow; err != nil || heard != slow {
+			t.Errorf("%s gave %+v, %v", method, notices, err)
+		}
+	}
+}
+
+func TestAPaidVoucherIsNotTakenForAHold(t *testing.T) {
+	t.Parallel()
+	p := open(t, config())
+	paid := event("AUTHORISATION", "true", func(i *item) { i.original, i.reference = "", paymentID }).signed()
+	for method, captured := range map[string]bool{
+		"multibanco": true, "boletobancario_santander": true, "oxxo": true, "econtext_stores": true, "doku_alfamart": true,
+		"pix": true, "trustly": true, "paybybank": true, "wechatpayQR": true,
+		"paybybank_AIS_DD": false, "bankTransfer_IBAN": false, "ach": false, "klarna": false, "visa": false,
+	} {
+		notices, err := p.ParseWebhook(nil, delivery(strings.Replace(paid, `"eventCode"`, `"paymentMethod":"`+method+`","eventCode"`, 1)))
+		if err != nil || len(notices) != 1 || notices[0].Captured != captured {
 			t.Errorf("%s gave %+v, %v", method, notices, err)
 		}
 	}
