@@ -3,6 +3,7 @@ package redact
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -11,6 +12,9 @@ import (
 const MaxText = 500
 
 var secret = regexp.MustCompile(`\b(?:[sr]k_(?:live|test)_|whsec_|Bearer )\S+|\w+_secret_\w+|://[^/@\s]+@|(?i:password=)\S+`)
+
+// secretMarks spare nearly all text the slow search: each form of secret has one of them.
+var secretMarks = []string{"k_", "sec_", "_secret_", "Bearer ", "://", "d=", "D="}
 
 // IsCardNumber reports whether s as a whole could be a card number of any
 // network, however it is spaced or mistyped. Cards begin with 2 to 6, which
@@ -25,7 +29,7 @@ func IsCardNumber(s string) bool {
 
 // HasSecret reports whether s holds a credential of a known form.
 func HasSecret(s string) bool {
-	return (strings.Contains(s, "k_") || strings.Contains(s, "sec")) && secret.MatchString(s) // nearly all tokens stop early
+	return slices.ContainsFunc(secretMarks, func(mark string) bool { return strings.Contains(s, mark) }) && secret.MatchString(s)
 }
 
 // Text makes another party's message fit to log and store: one bounded line of
@@ -34,8 +38,7 @@ func Text(s string) string {
 	if s == "" {
 		return s
 	}
-	// Each form of secret has one of these. The search is slow, and a refusal under overload must be quick.
-	if strings.ContainsAny(s, "_@=B") {
+	if HasSecret(s) {
 		s = secret.ReplaceAllString(s, "[secret]")
 	}
 	s = strings.Map(func(r rune) rune {

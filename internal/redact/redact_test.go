@@ -40,3 +40,15 @@ func TestTextKeepsOnlyWhatIsSafe(t *testing.T) {
 		t.Errorf("a long text became %q", long)
 	}
 }
+
+func TestEachFormOfSecretIsBothFoundAndMasked(t *testing.T) {
+	for text, want := range map[string]bool{
+		"sk_live_a": true, "rk_test_a": true, "whsec_a": true, "pi_1_secret_a": true,
+		"Bearer a": true, "https://u:pw@host": true, "password=a": true, "PASSWORD=a": true,
+		"pm_card_visa": false, "task_live_a": false, "https://host/?to=a@b": false, "id=1": false,
+	} {
+		if found, masked := redact.HasSecret(text), redact.Text(text); found != want || (masked != text) != want {
+			t.Errorf("%q: HasSecret is %v, and Text is %q", text, found, masked)
+		}
+	}
+}
