@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/payonce/payonce/engine"
@@ -142,7 +143,9 @@ func (c Cursor) position() (at position, err error) {
 		return at, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(string(c))
-	if err != nil || json.Unmarshal(text, &at) != nil || at.Posting != nil && len(at.Posting) != len(payment.ID{}) {
+	isDecoded := err == nil && json.Unmarshal(text, &at) == nil
+	isPlace := !strings.ContainsRune(at.Account, 0) && (at.Posting == nil || len(at.Posting) == len(payment.ID{}))
+	if !isDecoded || !isPlace {
 		return at, ErrCursor
 	}
 	return at, nil
