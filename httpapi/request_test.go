@@ -151,8 +151,13 @@ func TestStalledBodyTimesOutOnAServerWithoutLimits(t *testing.T) {
 // serve skips the socket, for requests that no HTTP client would send.
 func (s *shop) serve(t *testing.T, path, key string, body io.Reader) reply {
 	t.Helper()
-	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, path, body)
-	r.Header = s.header(key)
+	return s.serveRequest(t, httptest.NewRequest(http.MethodPost, path, body), key)
+}
+
+func (s *shop) serveRequest(t *testing.T, r *http.Request, keys ...string) reply {
+	t.Helper()
+	w := httptest.NewRecorder()
+	r.Header = s.header(keys...)
 	s.handler.ServeHTTP(w, r)
 	got := reply{t: t, status: w.Code, header: w.Header(), text: w.Body.String()}
 	if err := s.contract.check(r, "", got); err != nil {
@@ -185,7 +190,8 @@ func TestOversizedHeadersAreRefused(t *testing.T) {
 }
 
 // FuzzBody wants an answer in the contract, never a 503; no call to the
-// provider for a refusal; and the same bytes again for a finished key.
+// provider for a refusal; and the same bytes again for a finished key. The
+// routes after those of a POST take the text as the query of a list.
 func FuzzBody(f *testing.F) {
 	for body := range badBodies {
 		f.Add(uint8(0), body)
@@ -195,12 +201,35 @@ func FuzzBody(f *testing.F) {
 	f.Add(uint8(2), `{"all":true}`)
 	f.Add(uint8(3), `{}`)
 	f.Add(uint8(4), `{"return_query":"a=b"}`)
+	f.Add(uint8(5), `{"amount":6000,"currency":"USD"}`)
 	s := newShop(f, options{})
 	held := s.post(payments, "held", paying("pm_card_visa", hold, `"multi_capture":true`))
-	paths := []string{payments, held.path("/capture"), held.path("/refund"), held.path("/void"), held.path("/sync")}
+	paths := []string{payments, held.path("/capture"), held.path("/refund"), held.path("/void"), held.path("/sync"), held.path("/increase")}
+	posts, id := len(paths), held.at("id")
+	paths = append(paths, payments, "/v1/events")
+	for _, query := range []string{
+		"search=" + id, "search=evt_" + id[len("pay_"):] + "_1", "search=0a1b2c3d-0000-4000-8000-00000000000a", "key=held", "order=1",
+		"amount=10..50.00+USD&state=authorised&limit=1", "since=2026-03-01&until=2126-03-01T00:00:00%2B01:00",
+		"metadata=a=b&customer=c&last4=4242&refunded=true&provider=sandbox", "currency=usd&min_minor=1&max_minor=9&cursor=a",
+	} {
+		f.Add(uint8(posts), query)
+	}
+	f.Add(uint8(posts+1), "payment_id="+id+"&limit=1")
+	f.Add(uint8(posts+1), "cursor=1-1&since=2026-03-01T00:00:00Z&until=2126-03-01T00:00:00Z")
 	var keys atomic.Int64
 	f.Fuzz(func(t *testing.T, route uint8, body string) {
-		path, key, calls := paths[int(route)%len(paths)], fmt.Sprint(keys.Add(1)), s.eng.Sandbox.RequestCount()
+		at := int(route) % len(paths)
+		path, key, calls := paths[at], fmt.Sprint(keys.Add(1)), s.eng.Sandbox.RequestCount()
+		if at >= posts {
+			r := httptest.NewRequest(http.MethodGet, path, nil)
+			r.URL.RawQuery = body
+			got := s.serveRequest(t, r)
+			isRefused := got.status == http.StatusBadRequest && got.at("fields") != ""
+			if !isRefused && got.status != http.StatusOK && got.status != http.StatusNotFound || s.eng.Sandbox.RequestCount() != calls {
+				t.Fatalf("neither an answer nor a refusal of a field, or the provider was called: %s", got.text)
+			}
+			return
+		}
 		switch got := s.serve(t, path, key, strings.NewReader(body)); got.status {
 		case http.StatusServiceUnavailable:
 			t.Fatal(got.text)

@@ -14,8 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/payonce/payonce/internal/redact"
 	"github.com/payonce/payonce/money"
 	"github.com/payonce/payonce/provider"
+	"github.com/payonce/payonce/provider/adyen"
 )
 
 type item struct {
@@ -256,14 +258,39 @@ func TestDisputeEvents(t *testing.T) {
 	}
 }
 
+// checkAsRequest gives text as a method, as Drop-in's state and as options. A refusal
+// must name its field and repeat no card number, and a card number must be refused.
+func checkAsRequest(t *testing.T, p *adyen.Provider, text []byte) {
+	t.Helper()
+	for _, req := range []provider.Request{{Method: string(text)}, {Method: adyen.DropIn(text)}, {Method: "test:approved", Options: text}} {
+		req.Kind, req.Key, req.PaymentID, req.Amount, req.Customer = provider.Authorise, key, paymentID, ten, "c"
+		err := p.Check(req)
+		refusal, isRefusal := errors.AsType[*provider.InvalidError](err)
+		switch {
+		case err == nil && redact.IsCardNumber(req.Method):
+			t.Fatalf("%q is taken as a method", req.Method)
+		case err != nil && (!isRefusal || refusal.Field == "" || redact.HasCardNumber(err.Error())):
+			t.Fatalf("%q is refused with %v", text, err)
+		}
+	}
+}
+
 // The fuzzer cannot sign, so it gets both raw bodies and fields that are signed for it.
+// The body also stands for the other text that a stranger writes: see checkAsRequest.
 func FuzzParseWebhook(f *testing.F) {
 	genuine := event("CAPTURE", "true")
 	f.Add(delivery(genuine.signed()), "CAPTURE", "false", "OWN", paymentID, "ISK", "4111111111111111", int64(1050))
 	f.Add([]byte(`{"notificationItems":[null]}`), "EXPIRE", "true", "P", key, "IDR", "", int64(1)<<62)
+	for _, text := range []string{
+		`{"paymentMethod":{"type":"scheme","encryptedCardNumber":"eyJa","holderName":"A"},"riskData":{"clientData":"a"}}`,
+		"encrypted:eyJa,eyJb,eyJc,eyJd", "stored:8415718415172200,eyJa", "4111111111111111", `{"lineItems":[{"id":"1"}],"channel":"Web"}`,
+	} {
+		f.Add([]byte(text), "REFUND", "true", "P", key, "EUR", "", int64(1))
+	}
 	p := open(f, config())
 	code := regexp.MustCompile(`^[A-Za-z_]{0,64}$`)
 	f.Fuzz(func(t *testing.T, body []byte, eventCode, success, psp, reference, currency, reason string, value int64) {
+		checkAsRequest(t, p, body)
 		notices, _ := p.ParseWebhook(nil, body)
 		for _, n := range notices {
 			asSigned := n.Kind == provider.Capture && n.Status == provider.Succeeded && n.Ref == "OWN" && n.Amount == ten

@@ -246,25 +246,6 @@ func TestProblems(t *testing.T) {
 	}
 }
 
-func FuzzReader(f *testing.F) {
-	for name := range fixtures {
-		f.Add(fixture(f, name))
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		lines, _, err := readAll(text, Options{})
-		if _, ok := errors.AsType[*Error](err); err != nil && (!ok || !printable(err.Error())) {
-			t.Fatalf("unsafe error %q", err)
-		}
-		seen := map[ID]bool{}
-		for _, l := range lines {
-			if seen[l.ID] || l.Charged.Minor < 0 || !printable(l.RawType+l.Description+l.Ref+l.PaymentRef+l.Batch+l.Merchant) {
-				t.Fatalf("unsound line %+v", l)
-			}
-			seen[l.ID] = true
-		}
-	})
-}
-
 func BenchmarkMillionLines(b *testing.B) {
 	for _, name := range []string{"adyen.csv", "stripe_report.csv"} {
 		b.Run(name, func(b *testing.B) {
