@@ -15,9 +15,6 @@ import (
 func (v *visit) ledgerFilter() (f ledger.Filter, err error) {
 	v.readFilters()
 	f.Provider, f.Mode = v.Param("provider"), ledger.Mode(v.Param("mode"))
-	if f.Mode != "" && f.Mode != ledger.Live && f.Mode != ledger.Test {
-		return f, badField("mode", "must be live or test")
-	}
 	if f.Provider != "" {
 		err = v.admin.CheckProvider(v.ctx, f.Provider)
 	}

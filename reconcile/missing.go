@@ -196,16 +196,17 @@ func (c *coverage) report(r *run) {
 	}
 	var checked period
 	for _, p := range c.periods {
-		if p.source != nil {
-			checked.extend(p.SureFrom, p.SureTo)
+		if p.source == nil {
+			continue
 		}
-		if n := c.unsure[p.file]; n > 0 && p.source != nil && !p.source.zoneUnsure {
-			r.notChecked(CheckComplete, Skipped, p.file.name, "%d of our captures and refunds have no line, and lie just inside its first or last; "+
-				"download it again, or read the statements before and after it too", n)
-			delete(c.unsure, p.file)
-		} else if n > 0 && p.source != nil {
-			r.notChecked(CheckComplete, Skipped, p.file.name, "%d of our captures and refunds have no line, and its times have no zone to show whether "+
-				"they should; give the zone and times of day, or read the statements before and after it too", n)
+		checked.extend(p.SureFrom, p.SureTo)
+		if n := c.unsure[p.file]; n > 0 {
+			why := "lie just inside its first or last; download it again"
+			if p.source.zoneUnsure {
+				why = "its times have no zone to show whether they should; give the zone and times of day"
+			}
+			r.notChecked(CheckComplete, Skipped, p.file.name,
+				"%d of our captures and refunds have no line, and %s, or read the statements before and after it too", n, why)
 			delete(c.unsure, p.file)
 		}
 	}

@@ -29,6 +29,7 @@ A key with merchants must name one of them in each payment. With '*' it may name
 any merchant, or none.`,
 		Example: `  SECRET=$(payonce apikey create --account shop-1)
   payonce apikey create --account shop-2 --scope read,pay --merchant acct_123`,
+		Args: cobra.NoArgs,
 		RunE: a.looking(func(ctx context.Context, adm *admin.Admin, _ []string) error {
 			access := admin.Access{Merchants: merchants}
 			for _, scope := range scopes {
@@ -52,13 +53,7 @@ any merchant, or none.`,
 	cmd.Flags().StringVar(&account, "account", "", "the account that the key acts as")
 	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "`scopes`, of read, pay, refund and options (default read,pay,refund)")
 	cmd.Flags().StringSliceVar(&merchants, "merchant", nil, "the `ids` of the merchants that it may name")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		// An unset variable must not widen the key.
-		if cmd.Flags().Changed("scope") && len(scopes) == 0 || cmd.Flags().Changed("merchant") && len(merchants) == 0 {
-			return errors.New("--scope or --merchant is empty: give a value, or leave the flag out")
-		}
-		return cobra.NoArgs(cmd, args)
-	}
+	refuseEmpty(cmd, "scope", "merchant")
 	completeFlag(cmd, "scope", admin.Scopes())
 	require(cmd, "account")
 	a.jsonFlag(cmd)

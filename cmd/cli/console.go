@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,10 +87,7 @@ func (a *app) serveConsole(ctx context.Context, eng *engine.Engine, listener net
 	server := a.serveHTTP(listener, routes, fail)
 	defer server.Close()
 	err = errors.Join(beside(ctx), server.Shutdown(deadline), site.Close(deadline))
-	if cause := context.Cause(ctx); errors.Is(cause, errListener) {
-		return cause
-	}
-	return err
+	return cmp.Or(listenerFailure(ctx), err)
 }
 
 func (a *app) serveDemoConsole(ctx context.Context, listener net.Listener) error {

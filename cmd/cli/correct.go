@@ -35,9 +35,7 @@ no --key. Run it again with the same key, and nothing more is posted.`,
 	flags.Var((*signedFlag)(&req.Minor), "minor", "what to add to that total, in minor `units`; negative takes some off (required)")
 	flags.StringVar(&req.Key, "key", "", "names this correction, such as a ticket's number")
 	flags.StringVar(&req.ProviderRef, "provider-ref", "", "the provider's `id` of what moved, so that its notice does not book it again")
-	require(cmd, "kind")
-	require(cmd, "minor")
-	require(cmd, "why")
+	require(cmd, "kind", "minor", "why")
 	a.jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := cmp.Or(checkKey(req.Key), checkPaymentOrReviewID(args[0])); err != nil {

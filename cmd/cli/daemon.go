@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -164,10 +165,7 @@ func (a *app) runService(ctx context.Context, s *service) error {
 		return fmt.Errorf("work was still under way after --drain-timeout of %s: nothing is lost, and the next daemon or server finishes it", limit)
 	}
 	a.log.Info().Msg("stopped")
-	if cause := context.Cause(ctx); errors.Is(cause, errListener) {
-		return cause
-	}
-	return err
+	return cmp.Or(listenerFailure(ctx), err)
 }
 
 func (a *app) openRecovery(ctx context.Context, s *service) (*engine.Engine, *recovery.Recovery, error) {

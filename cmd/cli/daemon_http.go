@@ -34,6 +34,14 @@ func (a *app) listen(flag, address string) (net.Listener, error) {
 
 var errListener = errors.New("a listener failed")
 
+// listenerFailure returns the cause of ctx's end, if that is a server which could not go on.
+func listenerFailure(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, errListener) {
+		return cause
+	}
+	return nil
+}
+
 // serveHTTP serves in the background, and calls fail if it cannot go on.
 func (a *app) serveHTTP(listener net.Listener, handler http.Handler, fail func(error)) *http.Server {
 	server := httpapi.NewServer(handler)

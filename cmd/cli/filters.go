@@ -16,6 +16,7 @@ func filterFlags(cmd *cobra.Command) func() (filter admin.Filter, given bool) {
 	flags.StringVar(&f.Merchant, "merchant", "", "only the payments that name this merchant's `id`")
 	account := accountFlag(cmd)
 	flags.Var((*durationFlag)(&f.OlderThan), "older-than", "only what has been open this long, such as 15m or 2d")
+	refuseEmpty(cmd, "reason", "provider", "merchant")
 	completeFlag(cmd, "reason", admin.Reasons())
 	completeFlag(cmd, "provider", admin.BuiltInProviders())
 	return func() (admin.Filter, bool) {

@@ -11,12 +11,27 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/payonce/payonce/admin"
+	"github.com/payonce/payonce/internal/lists"
 )
 
 // require marks flags that cmd has as required.
 func require(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		must(cmd.MarkFlagRequired(name))
+	}
+}
+
+// refuseEmpty keeps an unset variable from widening what cmd does, through flags whose absence means all.
+func refuseEmpty(cmd *cobra.Command, names ...string) {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range names {
+			flag := cmd.Flags().Lookup(name)
+			list, isList := flag.Value.(pflag.SliceValue)
+			if isEmpty := flag.Value.String() == "" || isList && len(list.GetSlice()) == 0; flag.Changed && isEmpty {
+				return badUsage("--%s is empty: give a value, or leave the flag out", name)
+			}
+		}
+		return nil
 	}
 }
 
@@ -33,11 +48,7 @@ func must(err error) {
 }
 
 func asStrings[T ~string](values []T) []string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = string(value)
-	}
-	return texts
+	return lists.Map(values, func(value T) string { return string(value) })
 }
 
 // numberFlag is a whole number above zero, always in decimal. pflag's own

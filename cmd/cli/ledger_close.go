@@ -25,7 +25,7 @@ in between, and what is not reconciled. It locks nothing, and can be run again.`
 	}
 	asCSV := a.csvFlag(cmd)
 	cmd.Flags().StringVar(&month, "month", "", "the month, such as 2026-03")
-	must(cmd.MarkFlagRequired("month"))
+	require(cmd, "month")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		start, err := time.Parse("2006-01", month)
 		if err != nil {

@@ -32,8 +32,8 @@ func (a *app) osUser() string {
 // openAsOperator returns the operators' API with whichever providers are on. The
 // engine names one that a payment lacks.
 func (a *app) openAsOperator(cmd *cobra.Command, by *engine.Operator) (*admin.Admin, error) {
-	if by.Why == standInReason {
-		return nil, badUsage("--why %s is a stand-in: say what you checked, or why you act", by.Why)
+	if err := checkWhy(by.Why); err != nil {
+		return nil, err
 	}
 	if !cmd.Flags().Changed("log-level") {
 		a.log = a.log.Level(zerolog.ErrorLevel) // the output names each failed call already
@@ -76,6 +76,13 @@ func checkPaymentOrReviewID(id string) error {
 func checkKey(key string) error {
 	if key == standInKey {
 		return badUsage("--key %s is a stand-in: give a key of your own, such as a ticket's number", key)
+	}
+	return nil
+}
+
+func checkWhy(why string) error {
+	if why == standInReason {
+		return badUsage("--why %s is a stand-in: say what you checked, or why you act", why)
 	}
 	return nil
 }

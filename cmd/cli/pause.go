@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,11 +18,9 @@ func (a *app) providerCommand(cmd *cobra.Command, act providerAction) *cobra.Com
 	by := a.operatorFlags(cmd)
 	a.jsonFlag(cmd)
 	merchant := cmd.Flags().String("merchant", "", "only the payments that name this merchant's `id`")
+	refuseEmpty(cmd, "merchant")
 	cmd.Args, cmd.ValidArgs = takes(1), admin.BuiltInProviders()
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.Flags().Changed("merchant") && *merchant == "" {
-			return errors.New("--merchant is empty: give an id, or leave it out for the whole provider")
-		}
 		adm, err := a.openAsOperator(cmd, by)
 		if err != nil {
 			return err

@@ -107,11 +107,11 @@ func (a *app) printImportFindings(findings []reconcile.ImportFinding) error {
 // changingBooks makes cmd one that needs --why, and one argument.
 func (a *app) changingBooks(cmd *cobra.Command, act func(context.Context, *engine.Engine, engine.Operator, string) error) *cobra.Command {
 	by := a.operatorFlags(cmd)
-	must(cmd.MarkFlagRequired("why"))
+	require(cmd, "why")
 	cmd.Args = takes(1)
 	cmd.RunE = a.reading(func(ctx context.Context, eng *engine.Engine, args []string) error {
-		if by.Why == standInReason {
-			return badUsage("--why %s is a stand-in: say what you checked, or why you act", by.Why)
+		if err := checkWhy(by.Why); err != nil {
+			return err
 		}
 		return act(ctx, eng, *by, args[0])
 	})

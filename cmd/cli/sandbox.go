@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,10 +85,7 @@ export ADYEN_WEBHOOK_SECRET=%s
 	}
 	books.Run(ctx)
 	err = errors.Join(server.Close(), books.Close())
-	if cause := context.Cause(ctx); errors.Is(cause, errListener) {
-		return cause
-	}
-	return err
+	return cmp.Or(listenerFailure(ctx), err)
 }
 
 // sandboxPath is where a process with --sandbox serves its provider's pages.

@@ -35,6 +35,11 @@ func TestMistakesAreNamed(t *testing.T) {
 		"refund ID --key k --minor 0x10":                "whole number above zero",
 		"resolve ID succeeded --why x --minor 0":        "whole number above zero",
 		"consumers remove webhook --why=":               "--why is empty",
+		"bulk void --reason hold --merchant=":           "--merchant is empty",
+		"bulk void --reason hold --provider=":           "--provider is empty",
+		"bulk close --older-than 0 --reason=":           "--reason is empty",
+		"retry --older-than 0 --provider=":              "--provider is empty",
+		"pause stripe --merchant=":                      "--merchant is empty",
 		"retry --all --who " + strings.Repeat("x", 256): "--who takes 255 bytes",
 	} {
 		wantText(t, s.exits(exitUnknown, strings.Fields(command)...).stderr, want)
