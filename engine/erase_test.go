@@ -23,10 +23,10 @@ import (
 // underGrants makes the rig's engine one whose role has only the documented grants.
 func (r *rig) underGrants() {
 	role := "app_" + r.Schema
-	r.exec("CREATE ROLE " + role + " LOGIN;" + strings.NewReplacer("payonce_app", role, "SCHEMA payonce", "SCHEMA "+r.Schema).Replace(schema.Grants))
+	r.exec("CREATE ROLE " + role + " LOGIN PASSWORD '" + role + "';" + strings.NewReplacer("payonce_app", role, "SCHEMA payonce", "SCHEMA "+r.Schema).Replace(schema.Grants))
 	r.t.Cleanup(func() { r.exec("DROP OWNED BY " + role + "; DROP ROLE " + role) })
 	config, cfg := r.Pool().Config(), r.cfg
-	config.ConnConfig.RuntimeParams["role"], cfg.Schema = role, r.Schema
+	config.ConnConfig.User, config.ConnConfig.Password, cfg.Schema = role, role, r.Schema
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	must(r.t, err)
 	r.t.Cleanup(pool.Close)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stripe/stripe-go/v85"
 
 	"github.com/payonce/payonce/engine"
@@ -68,12 +67,9 @@ func TestDoubleClick(t *testing.T) {
 
 func TestLockedOrder(t *testing.T) {
 	t.Parallel()
-	ctx, cfg := t.Context(), testdb.Pool(t).Config()
-	schema := testdb.Schema(t, testdb.Pool(t))
-	cfg.ConnConfig.RuntimeParams["search_path"] = schema
-	pool, err := pgxpool.NewWithConfig(ctx, cfg)
-	want(t, err, nil)
-	t.Cleanup(pool.Close)
+	ctx, admin := t.Context(), testdb.Pool(t)
+	schema := testdb.Schema(t, admin)
+	pool := testdb.Connect(t, testdb.WithDefault(t, admin, "search_path", schema))
 	want(t, errOf(pool.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+schema+`; CREATE TABLE orders (id text, total bigint, paid boolean);
 		INSERT INTO orders VALUES ('order', 1000, false), ('other', 500, false)`)), nil)
 	hook := engine.Config{OnComplete: func(ctx context.Context, tx pgx.Tx, p *engine.Payment) error {

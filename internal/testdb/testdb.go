@@ -5,10 +5,12 @@ package testdb
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/payonce/payonce/internal/schema"
@@ -81,6 +83,24 @@ func AsRole(t testing.TB, admin *pgxpool.Pool, schema, privileges string) *pgxpo
 	run("CREATE ROLE @ LOGIN PASSWORD '" + config.ConnConfig.Password + "'; GRANT USAGE ON SCHEMA @ TO @; GRANT " +
 		privileges + " ON ALL TABLES IN SCHEMA @ TO @")
 	t.Cleanup(func() { run("DROP OWNED BY @; DROP ROLE @") })
+	return config
+}
+
+// WithDefault returns the settings to log in with admin's rights and another default
+// for a parameter. That is set on a new role, since PgBouncer refuses most at start-up.
+func WithDefault(t testing.TB, admin *pgxpool.Pool, parameter, value string) *pgxpool.Config {
+	t.Helper()
+	config, role := admin.Config(), "test_"+strings.ToLower(rand.Text())
+	owner := pgx.Identifier{config.ConnConfig.User}.Sanitize()
+	config.ConnConfig.User, config.ConnConfig.Password = role, rand.Text()
+	run := func(statements string) {
+		if _, err := admin.Exec(context.Background(), statements); err != nil {
+			t.Fatalf("role %s: %v", role, err)
+		}
+	}
+	run(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s' IN ROLE %s; ALTER ROLE %[1]s SET role = %[3]s; ALTER ROLE %[1]s SET %[4]s = '%[5]s'",
+		role, config.ConnConfig.Password, owner, parameter, value))
+	t.Cleanup(func() { run("DROP ROLE " + role) })
 	return config
 }
 

@@ -41,25 +41,27 @@ func requestOf(account, key string) engine.PayRequest {
 
 func TestAStricterDefaultIsolationLosesNoEvent(t *testing.T) {
 	t.Parallel()
+	// Statements are prepared, unless DATABASE_URL turns that off for PgBouncer.
+	configured := testdb.Pool(t).Config().ConnConfig.DefaultQueryExecMode
 	for _, c := range []struct {
 		level     string
 		mode      pgx.QueryExecMode
 		fromStart bool
 	}{
-		{"repeatable read", pgx.QueryExecModeCacheStatement, true},
+		{"repeatable read", configured, true},
 		{"repeatable read", pgx.QueryExecModeExec, false},
 		{"serializable", pgx.QueryExecModeExec, true},
-		{"serializable", pgx.QueryExecModeCacheStatement, false},
+		{"serializable", configured, false},
 	} {
 		t.Run(fmt.Sprintf("%s, %s, from the start %v", c.level, c.mode, c.fromStart), func(t *testing.T) {
 			t.Parallel()
 			owner := newShop(t)
 			var strict atomic.Bool
-			settings := owner.pool.Config()
+			settings, strictRole := owner.pool.Config(), testdb.WithDefault(t, owner.pool, "default_transaction_isolation", c.level).ConnConfig
 			settings.ConnConfig.DefaultQueryExecMode = c.mode
 			settings.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
 				if strict.Load() {
-					conn.RuntimeParams["default_transaction_isolation"] = c.level
+					conn.User, conn.Password = strictRole.User, strictRole.Password
 				}
 				return nil
 			}
@@ -68,6 +70,9 @@ func TestAStricterDefaultIsolationLosesNoEvent(t *testing.T) {
 			eng := s.start(engine.Config{})
 			strict.Store(true)
 			s.pool.Reset()
+			if s.count("current_setting('transaction_isolation') level WHERE level = '"+c.level+"'") != 1 {
+				t.Fatalf("the pool's default is not %s", c.level)
+			}
 			registerUnderLoad(s, eng)
 			s.verify()
 		})
@@ -165,12 +170,16 @@ func TestADatabaseThatCannotKeepThePromisesIsRefusedWithTheFix(t *testing.T) {
 		settings.ConnConfig.RuntimeParams[name], settings.ConnConfig.DefaultQueryExecMode = value, pgx.QueryExecModeExec
 		return settings
 	}
+	escaping := testdb.WithDefault(t, s.pool, "bytea_output", "escape")
+	escaping.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	readOnly := testdb.WithDefault(t, s.pool, "default_transaction_read_only", "on")
+	readOnly.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	for fix, settings := range map[string]*pgxpool.Config{
 		"EUC_JP, which cannot hold all text: use one made by CREATE DATABASE": testdb.Database(t, "ENCODING 'EUC_JP' LOCALE 'C'"),
 		"add client_encoding=UTF8":          with("client_encoding", "LATIN1"),
 		"add datestyle=ISO":                 with("datestyle", "German"),
-		"SET bytea_output = hex":            with("bytea_output", "escape"),
-		"point DATABASE_URL at the primary": with("default_transaction_read_only", "on"),
+		"SET bytea_output = hex":            escaping,
+		"point DATABASE_URL at the primary": readOnly,
 	} {
 		pool := testdb.Connect(t, settings)
 		_, starting := engine.New(ctx, pool, engine.Config{Schema: s.schema, Providers: []provider.Provider{s.adapters["stripe"]}})
@@ -181,5 +190,5 @@ func TestADatabaseThatCannotKeepThePromisesIsRefusedWithTheFix(t *testing.T) {
 	}
 	// A tool that only reads can use a standby.
 	id := must(s.start(engine.Config{}).Pay(ctx, requestOf(account, "read"))).ID
-	must(s.through(with("default_transaction_read_only", "on")).start(engine.Config{WithoutProviders: true}).Get(ctx, account, id))
+	must(s.through(readOnly).start(engine.Config{WithoutProviders: true}).Get(ctx, account, id))
 }
