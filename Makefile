@@ -71,7 +71,7 @@ simulate: ## Audit the rules in memory, under faults: [PAYMENTS=n] [SEED=n] [ARG
 chaos: ## Audit payments under faults: [OPS=n] [KILLS=n] [SEED=n] [RUNS=n] [ARGS=-help]
 	scripts/with-postgres go run ./test/chaos -ops $(OPS) -kills $(KILLS) -seed $(SEED) -runs $(RUNS) $(ARGS)
 
-mutants: ## Take out each safeguard in turn, and see the audit fail: [ONLY=simulator|chaos]
+mutants: ## Take out each safeguard in turn, and see a check fail: [ONLY=simulator|chaos|tests|NAME]
 	scripts/with-postgres go run ./test/chaos/mutants -only '$(ONLY)' -seed $(SEED) -payments $(PAYMENTS) \
 		-- -ops 2000 -kills 5 -patience 5s $(ARGS)
 

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/driver"
+	"github.com/payonce/payonce/internal/payment"
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
 	"github.com/payonce/payonce/states"
@@ -138,6 +141,43 @@ func TestATalliedSendIsRecordedFirst(t *testing.T) {
 	r.wantState(id, states.Voided)
 	equal(t, "sends", len(r.sends(provider.Authorise)), 1)
 	equal(t, "still held", r.books.Totals(id).Held, 0)
+}
+
+// A tally adds no entry, so the version guard cannot tell that it has changed.
+func TestASendThatIsTalliedMeanwhileIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	void := func(r *rig, id string) error { return errOf(r.Void(ctx, engine.VoidRequest{Key: "v", PaymentID: id})) }
+	for name, overtaken := range map[string]func(*rig, string) error{
+		"by a void":  void,
+		"by a retry": func(r *rig, _ string) error { return errOf(r.Pay(ctx, request("k"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, u := newUnruly(t, engine.Config{MaxWait: 2 * time.Second}, nil)
+			outage(u, provider.NotSent)
+			id, err := r.Enqueue(ctx, request("k"))
+			must(t, err)
+			r.sweepFor(10, time.Hour)
+
+			// Another process's count commits after the call has read that nothing was sent.
+			now := driver.Of(r).Store().Now().UTC().Round(0)
+			sent, err := json.Marshal(payment.Tally{Op: 1, Attempts: 11, Sends: 1, First: now, Last: now})
+			must(t, err)
+			tx, err := r.Pool().Begin(ctx)
+			must(t, err)
+			defer tx.Rollback(ctx) //nolint:errcheck // It has ended, unless the test has failed.
+			var backend string
+			must(t, tx.QueryRow(ctx, "UPDATE "+r.Schema+".work SET tally = $1::text RETURNING pg_backend_pid()::text", string(sent)).Scan(&backend))
+			answer := async(func() (struct{}, error) { return struct{}{}, overtaken(r, id) })
+			for r.text("SELECT true FROM pg_locks WHERE NOT granted AND "+backend+" = ANY (pg_blocking_pids(pid)) LIMIT 1") == "" {
+				time.Sleep(time.Millisecond)
+			}
+			must(t, tx.Commit(ctx))
+			wantError(t, errOf(answer()), engine.ErrPending)
+			wantError(t, void(r, id), engine.ErrPending)
+			r.wantState(id, states.Created)
+		})
+	}
 }
 
 func TestAnImpatientCallerIsPaced(t *testing.T) {

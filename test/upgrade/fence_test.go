@@ -130,3 +130,19 @@ func TestTheReleasedBuildCannotWriteOverATally(t *testing.T) {
 		t.Errorf("got %v, and %d rows in the journal", err, f.count("payonce.journal"))
 	}
 }
+
+// It would book the success as a hold, though the money has been taken.
+func TestTheReleasedBuildRefusesTheWebhookOfOneCall(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	old := f.serve(f.released, "released")
+	f.run(f.current, "migrate")
+	req := requestOf(account, "one call")
+	req.Provider = "adyen"
+	must(f.start(engine.Config{}).Authorise(ctx, req))
+	f.change(req.Key, `UPDATE payonce.intents SET terms = '{"one_call": true}' WHERE @`)
+	deliveries := f.takeWebhooks("adyen")
+	if len(deliveries) == 0 || old.deliver(ctx, "adyen", deliveries[0]) || f.count("payonce.inbox") != 0 {
+		t.Errorf("of %d webhooks, the released build stored %d", len(deliveries), f.count("payonce.inbox"))
+	}
+}

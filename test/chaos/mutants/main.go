@@ -1,11 +1,12 @@
-// Command mutants shows that the simulator and the chaos run can fail. It takes
-// each safeguard out in turn, by a build overlay that leaves the source alone,
-// and wants the auditor to report harm.
+// Command mutants shows that the simulator, the chaos run and the tests can fail.
+// It takes each safeguard out in turn, by a build overlay that leaves the source
+// alone, and wants an auditor to report harm, or a named test to fail.
 //
 // Run it from the module's root. Arguments after -- are passed to each chaos run.
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -28,34 +29,47 @@ type mutant struct {
 	// harm is what the chaos run must find. The simulator stops at its first finding, whatever that is.
 	harm  audit.Class
 	edits []edit
+	// test must fail, for a safeguard that no auditor can reach.
+	test goTest
 }
 
-// judge is a program that exits with 1 if its auditor has findings.
 type judge struct {
-	name, program string
-	args          []string
-	mutants       []mutant
+	name    string
+	mutants []mutant
+	try     func(mutant) (verdict, found string)
+}
+
+// auditor is a program that exits with 1 if it has findings.
+type auditor struct {
+	program string
+	args    []string
 	// finding matches what shows that a mutant was caught, and captures what to print.
 	finding func(mutant) string
 }
 
 func main() {
-	only := flag.String("only", "", `run only the mutants that have this in "JUDGE: SAFEGUARD", such as "simulator" or "chaos: the key"`)
+	only := flag.String("only", "", `run only the mutants whose "JUDGE: SAFEGUARD" matches this regular expression, such as "tests" or "chaos: the key"`)
 	seed := flag.String("seed", "1", "the seed of each run")
 	payments := flag.String("payments", "1000000", "how many simulated payments a mutant must survive")
 	flag.Parse()
+	chosen, err := regexp.Compile(*only)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "mutants: -only: %v\n", err)
+		os.Exit(2)
+	}
 	judges := []judge{
-		{"simulator", "./test/sim/simulate", []string{"-seed", *seed, "-payments", *payments}, inRules,
-			func(mutant) string { return `(?m)^FAIL: (.*)$` }},
-		{"chaos", "./test/chaos", append([]string{"-seed", *seed}, flag.Args()...), inChaos,
-			func(m mutant) string { return `(?m)^ +([1-9]\d*  ` + string(m.harm) + `)$` }},
+		{"simulator", inRules, auditor{"./test/sim/simulate", []string{"-seed", *seed, "-payments", *payments},
+			func(mutant) string { return `(?m)^FAIL: (.*)$` }}.try},
+		{"chaos", inChaos, auditor{"./test/chaos", append([]string{"-seed", *seed}, flag.Args()...),
+			func(m mutant) string { return `(?m)^ +([1-9]\d*  ` + string(m.harm) + `)$` }}.try},
+		{"tests", inTests, tryTest},
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nJUDGE\tTAKEN OUT\tVERDICT\tTHE AUDITOR FOUND")
+	fmt.Fprintln(table, "\nJUDGE\tTAKEN OUT\tVERDICT\tFOUND")
 	exitCode, tried := 0, 0
 	for _, j := range judges {
 		for _, m := range j.mutants {
-			if !strings.Contains(j.name+": "+m.safeguard, *only) {
+			if !chosen.MatchString(j.name + ": " + m.safeguard) {
 				continue
 			}
 			tried++
@@ -76,17 +90,17 @@ func main() {
 
 const caught, survived, notRun = "caught", "SURVIVED", "NOT RUN"
 
-func (j judge) try(m mutant) (verdict, found string) {
-	output, err := j.run(m)
+func (a auditor) try(m mutant) (verdict, found string) {
+	output, err := m.run([]string{"build"}, a.program, ".", a.args...)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s%v\n", output, err)
 		return notRun, "nothing"
 	}
-	match := regexp.MustCompile(j.finding(m)).FindSubmatch(output)
+	match := regexp.MustCompile(a.finding(m)).FindSubmatch(output)
 	if match == nil {
 		return survived, "nothing"
 	}
-	if world := failedWorld.FindSubmatch(output); world != nil && exec.Command("go", "run", j.program, "-world", string(world[1])).Run() != nil {
+	if world := failedWorld.FindSubmatch(output); world != nil && exec.Command("go", "run", a.program, "-world", string(world[1])).Run() != nil {
 		return notRun, "a world that fails with the safeguard too"
 	}
 	return caught, string(match[1])
@@ -94,8 +108,31 @@ func (j judge) try(m mutant) (verdict, found string) {
 
 var failedWorld = regexp.MustCompile(`-world (\d+)`)
 
-// run returns the output of a run that came to a verdict.
-func (j judge) run(m mutant) (output []byte, err error) {
+// tryTest does not count a test that fails anyway, or because the mutant's SQL is malformed.
+func tryTest(m mutant) (verdict, found string) {
+	only := "-test.run=^" + m.test.name + "$"
+	output, err := m.run([]string{"test", "-c", "-vet=off"}, m.test.pkg, m.test.pkg, only, "-test.timeout=5m")
+	failed := bytes.Contains(output, []byte("--- FAIL: "+m.test.name+" "))
+	switch {
+	case err != nil && !failed || malformedSQL.Match(output): // a test that fails may go on to panic
+		fmt.Fprintf(os.Stderr, "%s%v\n", output, err)
+		return notRun, "nothing"
+	case !failed:
+		return survived, "nothing"
+	case exec.Command("go", "test", "-vet=off", m.test.pkg, only).Run() != nil:
+		return notRun, "a test that fails with the safeguard too"
+	}
+	return caught, m.test.name + " fails" + string(failedAt.Find(output))
+}
+
+var (
+	malformedSQL = regexp.MustCompile(`SQLSTATE 42(601|703|804|883|P01)`)
+	failedAt     = regexp.MustCompile(` \w+_test\.go:\d+: .{1,100}`)
+)
+
+// run builds a package without the safeguard, by a go command, and runs it in a
+// directory. It returns the output of a run that came to a verdict.
+func (m mutant) run(command []string, pkg, in string, args ...string) (output []byte, err error) {
 	dir, err := os.MkdirTemp("", "payonce-mutant-")
 	if err != nil {
 		return nil, err
@@ -105,13 +142,15 @@ func (j judge) run(m mutant) (output []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	binary := filepath.Join(dir, j.name)
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, j.program).CombinedOutput(); err != nil {
+	binary := filepath.Join(dir, "mutant")
+	if output, err := exec.Command("go", append(command, "-ldflags=-s -w", "-overlay", overlay, "-o", binary, pkg)...).CombinedOutput(); err != nil {
 		return output, err
 	}
-	output, err = exec.Command(binary, j.args...).CombinedOutput()
+	cmd := exec.Command(binary, args...)
+	cmd.Dir = in
+	output, err = cmd.CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
-		err = nil // the auditor's findings
+		err = nil // an auditor's findings, or a test's failure
 	}
 	return output, err
 }

@@ -8,7 +8,7 @@ import (
 // The mutants are too slow for every test run, but a pattern that has gone should show at once.
 func TestEveryPatternIsStillThere(t *testing.T) {
 	t.Parallel()
-	for _, m := range slices.Concat(inRules, inChaos) {
+	for _, m := range slices.Concat(inRules, inChaos, inTests) {
 		if _, err := m.overlay("../../..", t.TempDir()); err != nil {
 			t.Error(err)
 		}
