@@ -22,9 +22,10 @@ CREATE TYPE payonce.lane_row_2 AS (
     tally text, seen_tally text);
 
 -- One write of one or two entries: what it must follow, and the versions of it that have events, or 0.
+-- lessee is the consumer, if any, to whom the writer will deliver those itself.
 CREATE TYPE payonce.write_row AS (
     stamp bigint, payment bigint, prior_stamp bigint, prior_version integer, first_event integer, last_event integer,
-    payment_id uuid, new_key uuid, account text);
+    payment_id uuid, new_key uuid, account text, lessee text, lease_us bigint);
 
 CREATE TYPE payonce.ref_row AS (stamp bigint, ref text);
 

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -32,10 +31,7 @@ func (d *delivery) run(ctx context.Context, eng *engine.Engine) error {
 	if d.First > d.Last { // a damaged row, which would pass for one that is done
 		d.First = 1
 	}
-	if d.Record == nil || int(d.Last) > len(d.Record.Entries) {
-		return d.backOff(ctx, errors.New("the payment's journal is damaged"))
-	}
-	p, err := payment.Fold(d.Record)
+	p, err := d.Payment()
 	if err != nil {
 		return d.backOff(ctx, driver.Of(eng).List(ctx, err))
 	}

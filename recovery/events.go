@@ -125,21 +125,23 @@ func (r *Recovery) eventPumps(t *tally, stop <-chan struct{}) (pumps []*pump) {
 	for _, c := range r.consumers {
 		for _, failed := range []bool{false, true} {
 			p := r.consumerPump(t, c, c.outbox.Due(failed))
+			deliver := func(ctx context.Context, row *store.Delivery) error {
+				d := delivery{Delivery: row, to: c, tally: t, stop: stop, renewAt: row.Leased.Add(c.outbox.Lease() / 2)}
+				d.write = func(ctx context.Context, wait time.Duration) error { return c.outbox.Settle(ctx, row, wait) }
+				return unlessLeaseLost(d.run(ctx, r.eng))
+			}
 			if !failed {
 				p.bell = &driver.Of(r.eng).Bells().Events
 			}
 			if c.paces != nil {
 				p.pace, p.paceOf = nil, c.paces.forPump()
+			} else if !failed {
+				p.lend = func(ctx context.Context) func() { return c.outbox.HandOverTo(&handover{p, ctx, deliver}) }
 			}
 			p.prepare = func(ctx context.Context) { c.enrol(ctx, r.cfg.Retention, p.failed) }
 			p.claim = func(ctx context.Context, pick store.Pick, shares []store.Share) ([]job, error) {
-				renewAt := time.Now().Add(c.outbox.Lease() / 2)
 				claimed, err := c.outbox.Claim(ctx, failed, pick, shares...)
-				return jobsFor(claimed, func(row *store.Delivery) string { return row.Account }, func(ctx context.Context, row *store.Delivery) error {
-					d := delivery{Delivery: row, to: c, tally: t, stop: stop, renewAt: renewAt}
-					d.write = func(ctx context.Context, wait time.Duration) error { return c.outbox.Settle(ctx, row, wait) }
-					return unlessLeaseLost(d.run(ctx, r.eng))
-				}), err
+				return jobsFor(claimed, func(row *store.Delivery) string { return row.Account }, deliver), err
 			}
 			if pumps = append(pumps, p); r.cfg.ReviewEvents && c.name != store.AccountsConsumer {
 				pumps = append(pumps, r.reviewPump(t, c, failed))

@@ -15,9 +15,6 @@ import (
 const (
 	// maxClaim matches the largest batch of the write path.
 	maxClaim = 512
-	// gatherFor is how long a claim waits for a quarter of the workers to be free,
-	// since a statement costs much the same for one row as for many.
-	gatherFor = 5 * time.Millisecond
 	// betweenSweeps lets a busy process's work gather for one claim.
 	betweenSweeps = 15 * time.Millisecond
 	// heldPoll is about how often a pump that is held back asks its pacer again.
@@ -41,8 +38,8 @@ type job struct {
 
 // pump feeds one queue to workers of its own, so that it can hold up no other.
 type pump struct {
-	workers int
-	pace    *queuePace // nil for work that calls nobody outside
+	crew
+	pace *queuePace // nil for work that calls nobody outside
 	// paceOf is set instead where each account has a pace of its own.
 	paceOf func(account string) *queuePace
 	// prepare, if set, goes before each pass.
@@ -53,6 +50,10 @@ type pump struct {
 	barred func(account string) bool
 	// bell, if set, rings when this process has added to the queue.
 	bell *driver.Bell
+	// wake brings the next sweep forward.
+	wake chan struct{}
+	// lend, if set, offers the workers to this process's commits.
+	lend func(ctx context.Context) (stop func())
 	// failed hears of each error.
 	failed func(error)
 
@@ -62,15 +63,17 @@ type pump struct {
 	began            time.Time
 	limited, waiting bool
 
-	turns  turns
-	busy   counter[string] // workers, by account
-	freed  chan struct{}
-	errors atomic.Int64 // in a row
-	jobs   sync.WaitGroup
+	turns turns
+	// hasBacklog says that the latest claim left rows due.
+	hasBacklog atomic.Bool
+	errors     atomic.Int64 // in a row
 }
 
 func newPump(rows dueRows, workers int, pace *queuePace, failed func(error)) *pump {
-	return &pump{turns: turns{rows: rows}, workers: workers, pace: pace, failed: failed, freed: make(chan struct{}, 1)}
+	return &pump{
+		crew:  crew{workers: workers, freed: make(chan struct{}, 1)},
+		turns: turns{rows: rows}, pace: pace, failed: failed, wake: make(chan struct{}, 1),
+	}
 }
 
 func jobsFor[Item any](items []Item, account func(Item) string, work func(context.Context, Item) error) []job {
@@ -89,6 +92,7 @@ func (p *pump) sweep(ctx context.Context) {
 	began := time.Now()
 	for more := true; more; {
 		_, more = p.step(ctx, maxClaim, time.Time{})
+		p.hasBacklog.Store(more)
 	}
 	// A bell rings for every commit, and a database that fails should not be asked as often.
 	if p.restsUntil = began.Add(betweenSweeps); p.errors.Load() > 0 {
@@ -99,7 +103,7 @@ func (p *pump) sweep(ctx context.Context) {
 // runOnce works off what is due now, and returns how much it had to leave.
 // Taking nothing that comes due later makes it end, and try a failure only once.
 func (p *pump) runOnce(ctx context.Context, clock func(context.Context) (time.Time, error)) (left int) {
-	defer p.jobs.Wait()
+	defer p.working.Wait()
 	p.begin(ctx)
 	var dueBy time.Time
 	chore(ctx, p.failed, func(ctx context.Context) (_ bool, err error) {
@@ -111,7 +115,7 @@ func (p *pump) runOnce(ctx context.Context, clock func(context.Context) (time.Ti
 	started := time.Now()
 	for more := true; more && left > 0; {
 		if p.pace.hopeless(started) {
-			if p.jobs.Wait(); p.pace.hopeless(started) {
+			if p.working.Wait(); p.pace.hopeless(started) {
 				return left
 			}
 		}
@@ -154,16 +158,12 @@ func (p *pump) step(ctx context.Context, limit int, dueBy time.Time) (claimed in
 	}
 	p.pace.spend(len(jobs))
 	for _, j := range jobs {
-		if p.busy.add(j.account, 1); p.paceOf != nil {
+		if p.paceOf != nil {
 			p.paceOf(j.account).spend(1)
 		}
-		p.jobs.Add(1)
-		runners().Go(func() {
-			defer p.jobs.Done()
-			p.finish(j.account, contain.Inline(func() error { return j.run(lasting) }))
-		})
+		p.start(lasting, j)
 	}
-	if someBusy := free < p.workers; len(jobs) == 0 && (heldBack && someBusy || p.waiting) {
+	if someBusy := p.free() < p.workers || free < p.workers; len(jobs) == 0 && (heldBack && someBusy || p.waiting) {
 		select {
 		case <-p.freed:
 		case <-time.After(lookAgainAfter):
@@ -184,7 +184,7 @@ func (p *pump) allows(account string, want int) int {
 	return n
 }
 
-// claimInTurn claims up to limit jobs for the free workers. heldBack says that
+// claimInTurn claims up to limit jobs, each with a worker. heldBack says that
 // more can be claimed once some of those under way have finished.
 func (p *pump) claimInTurn(ctx context.Context, pick store.Pick, limit, free int) (jobs []job, heldBack bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
@@ -200,38 +200,49 @@ func (p *pump) claimInTurn(ctx context.Context, pick store.Pick, limit, free int
 		pick.Probe = false
 		shares, heldBack, err = p.turns.deal(ctx, pick, limit, workers)
 	}
-	if err == nil && len(shares) > 0 {
-		jobs, err = p.claim(ctx, pick, shares)
-	}
-	return jobs, heldBack, err
-}
-
-func (p *pump) finish(account string, err error) {
 	if err != nil {
-		p.errors.Add(1)
-		p.failed(err)
-	} else {
-		p.errors.Store(0)
+		return nil, false, err
 	}
-	p.busy.add(account, -1)
-	signal(p.freed)
+	// Commits may have taken some of the workers since they were counted.
+	var reserved []store.Share
+	for _, share := range shares {
+		n := p.reserve(share.Account, share.Rows)
+		defer p.add(share.Account, -n)
+		if n < share.Rows {
+			heldBack, p.turns.behind = true, true
+		}
+		if n > 0 {
+			reserved = append(reserved, store.Share{Account: share.Account, Rows: n})
+		}
+	}
+	if len(reserved) == 0 {
+		return nil, heldBack, nil
+	}
+	if jobs, err = p.claim(ctx, pick, reserved); err != nil {
+		return nil, false, err
+	}
+	for _, j := range jobs {
+		p.add(j.account, 1)
+	}
+	return jobs, heldBack, nil
 }
 
-// awaitWorkers returns how many workers are free: none only if ctx has ended.
-func (p *pump) awaitWorkers(ctx context.Context) int {
-	enough, gathered := max(p.workers/4, 1), time.After(gatherFor)
-	for {
-		if free := p.workers - p.busy.sum(); free >= enough {
-			return free
+// start runs a job on the worker that has been taken for it.
+func (p *pump) start(ctx context.Context, j job) {
+	rings := p.bell.Rings()
+	runners().Go(func() {
+		defer p.release(j.account)
+		if err := contain.Inline(func() error { return j.run(ctx) }); err != nil {
+			p.errors.Add(1)
+			p.failed(err)
+			return
 		}
-		select {
-		case <-p.freed:
-		case <-gathered:
-			enough = 1
-		case <-ctx.Done():
-			return 0
+		p.errors.Store(0)
+		// The bell may have rung for this very row, which no sweep could claim meanwhile.
+		if p.bell.Rings() != rings {
+			signal(p.wake)
 		}
-	}
+	})
 }
 
 // signal wakes whoever waits on a channel with room for one, now or next.

@@ -5,6 +5,7 @@
 // the engine's one driver. Any number of processes can run it, with no leader.
 //
 //	pump.go      one queue and its workers
+//	crew.go      how many of those are free
 //	turns.go     which accounts get them
 //	pace.go      how fast a provider or a consumer is called
 //	sources.go   the identities that each provider serves
@@ -12,6 +13,7 @@
 //	eventlog.go  a provider's events, which make up for lost webhooks
 //	payments.go  the queues of payments and notices
 //	events.go    the queues of a consumer
+//	handover.go  the events that this process's commits bring, without a claim
 //	delivery.go  one payment's events, in order
 //	reviews.go   the events of reviews
 //	endpoint.go  a consumer at a URL
@@ -87,8 +89,7 @@ func (r *Recovery) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	timer := cron.New(cron.WithLocation(time.UTC), cron.WithLogger(cron.DiscardLogger))
 	// Cron only wakes each task, so a slow one neither overlaps itself nor delays another.
-	start := func(when cron.Schedule, task func()) (wake chan struct{}) {
-		wake = make(chan struct{}, 1)
+	startOn := func(wake chan struct{}, when cron.Schedule, task func()) {
 		signal(wake)
 		timer.Schedule(when, cron.FuncJob(func() { signal(wake) }))
 		tasks.Go(func() {
@@ -100,8 +101,8 @@ func (r *Recovery) Run(ctx context.Context) error {
 				}
 			}
 		})
-		return wake
 	}
+	start := func(when cron.Schedule, task func()) { startOn(make(chan struct{}, 1), when, task) }
 	var pumps struct {
 		sync.Mutex
 		all []*pump
@@ -110,9 +111,13 @@ func (r *Recovery) Run(ctx context.Context) error {
 		pumps.Lock()
 		defer pumps.Unlock()
 		pumps.all = append(pumps.all, p)
-		if wake := start(r.sweeps, task); p.bell != nil {
-			context.AfterFunc(ctx, p.bell.Listen(wake))
+		if p.bell != nil {
+			context.AfterFunc(ctx, p.bell.Listen(p.wake))
 		}
+		if p.lend != nil {
+			context.AfterFunc(ctx, p.lend(ctx))
+		}
+		startOn(p.wake, r.sweeps, task)
 	}
 	for _, p := range r.eventPumps(t, ctx.Done()) {
 		startPump(func() { p.sweep(ctx) }, p)
@@ -132,7 +137,7 @@ func (r *Recovery) Run(ctx context.Context) error {
 	return r.drained(ctx, func() {
 		tasks.Wait()
 		for _, p := range pumps.all {
-			p.jobs.Wait()
+			p.dismiss()
 		}
 	})
 }

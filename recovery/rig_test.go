@@ -90,8 +90,10 @@ func (r rig) once(cfg recovery.Config) recovery.Report {
 }
 
 // run keeps recovery running on eng until the test ends.
-func (r rig) run(eng *engine.Engine, cfg recovery.Config) {
-	cfg.Schedule = "@every 30ms"
+func (r rig) run(eng *engine.Engine, cfg recovery.Config) { r.runOn(eng, "@every 30ms", cfg) }
+
+func (r rig) runOn(eng *engine.Engine, schedule string, cfg recovery.Config) {
+	cfg.Schedule = schedule
 	rec := must(recovery.New(eng, cfg))
 	done := make(chan error)
 	go func() { done <- rec.Run(r.t.Context()) }()

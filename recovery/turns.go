@@ -33,6 +33,8 @@ const spareAccounts = 16
 // account so gets 15 in 16, and those whose jobs stall leave some for the next.
 const busyPerFree = 15
 
+func hasItsShare(held, free int) bool { return held >= busyPerFree*free }
+
 // workforce is a pump's workers at the time of a claim.
 type workforce struct {
 	free int
@@ -62,7 +64,7 @@ func (t *turns) deal(ctx context.Context, pick store.Pick, limit int, workers wo
 	for ; len(line) > 0 && limit > 0; line = line[1:] {
 		switch h := line[0]; {
 		case h.dealt == h.wanted:
-		case h.held+h.dealt >= busyPerFree*workers.free:
+		case hasItsShare(h.held+h.dealt, workers.free):
 			heldBack, t.behind = true, true
 		default:
 			h.dealt, limit, workers.free = h.dealt+1, limit-1, workers.free-1

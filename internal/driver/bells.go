@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/payonce/payonce/internal/payment"
+	"github.com/payonce/payonce/internal/store"
 )
 
 // Bells tell recovery in this process of work that a commit has just left, so
@@ -15,12 +16,18 @@ type Bells struct{ Events, Hooks Bell }
 // Bells returns this driver's.
 func (d *Driver) Bells() *Bells { return &d.bells }
 
-func (b *Bells) ring(w *payment.Write) {
-	if w.HasEvents || w.First().HasEvents {
-		b.Events.ring()
+// announce rings for the work that a committed write has left to be claimed.
+func (d *Driver) announce(w *payment.Write, result store.Appended) {
+	claimants := len(d.bells.Events.all())
+	if result.HandedOver {
+		claimants--
+	}
+	if first, _ := w.Events(); first != 0 && claimants > 0 {
+		d.store.Remember(w.After)
+		d.bells.Events.ring()
 	}
 	if lane := w.SetLane; lane != nil && lane.AwaitsHook() {
-		b.Hooks.ring()
+		d.bells.Hooks.ring()
 	}
 }
 
@@ -28,6 +35,15 @@ func (b *Bells) ring(w *payment.Write) {
 type Bell struct {
 	changing  sync.Mutex
 	listeners atomic.Pointer[[]chan<- struct{}]
+	rings     atomic.Int64
+}
+
+// Rings counts the times that it has rung. A nil one never has.
+func (b *Bell) Rings() int64 {
+	if b == nil {
+		return 0
+	}
+	return b.rings.Load()
 }
 
 // Listen sends on wake whenever that has room, until stop is called.
@@ -54,6 +70,7 @@ func (b *Bell) all() []chan<- struct{} {
 }
 
 func (b *Bell) ring() {
+	b.rings.Add(1)
 	for _, wake := range b.all() {
 		select {
 		case wake <- struct{}{}:

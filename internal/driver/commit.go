@@ -31,7 +31,8 @@ func (j *job) write(m *payment.Move) error {
 		return err
 	}
 	if result.Won {
-		j.committed(w, result.At)
+		j.share(w.After)
+		j.d.announce(w, result)
 	} else if err := j.reread(); err != nil {
 		return err
 	}
@@ -42,14 +43,6 @@ func (j *job) write(m *payment.Move) error {
 		return errKeyLost
 	}
 	return nil
-}
-
-func (j *job) committed(w *payment.Write, at time.Time) {
-	j.share(w.Committed(at))
-	if w.HasEvents && len(j.d.bells.Events.all()) > 0 {
-		j.d.store.Remember(j.p)
-	}
-	j.d.bells.ring(w)
 }
 
 func (j *job) reschedule(m *payment.Move) error {

@@ -83,13 +83,12 @@ func (j *job) keepLease(c *completion) {
 func (j *job) hasReply() bool { return j.in.Reply != nil }
 
 func (j *job) completed(c *completion) error {
+	j.d.announce(c.move.Write, c.result)
 	// Another job may have changed the payment since, or read the hook's entry.
 	if undisturbed := j.desk.p == j.p; undisturbed {
-		j.committed(c.move.Write, c.result.At)
+		j.share(c.move.Write.After)
 	} else if err := j.reread(); err != nil {
 		return err
-	} else {
-		j.d.bells.ring(c.move.Write)
 	}
 	j.proceed(c.move.Next)
 	return nil

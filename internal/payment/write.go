@@ -108,6 +108,16 @@ type Write struct {
 // First returns the entry that the guards apply to.
 func (w *Write) First() *Addition { return cmp.Or(w.Lead, &w.Addition) }
 
+// Events returns the first and last of the write's versions that have events, or 0.
+func (w *Write) Events() (first, last int32) {
+	for _, added := range [...]*Addition{w.First(), &w.Addition} {
+		if added.HasEvents {
+			first, last = cmp.Or(first, added.After.Version()), added.After.Version()
+		}
+	}
+	return first, last
+}
+
 // Committed returns the payment, once the write has won at a time.
 func (w *Write) Committed(at time.Time) *Payment {
 	w.First().Entry().At, w.Entry().At = at, at

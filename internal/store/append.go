@@ -16,6 +16,8 @@ type entryWrite struct {
 	Attempt
 
 	leadDetail, detail, request string
+	// lessee is set while one of its workers is reserved for the write's events.
+	lessee *lessee
 }
 
 func newEntryWrite(w *payment.Write, a Attempt) entryWrite {
@@ -42,10 +44,11 @@ func detailText(a *payment.Addition) string {
 
 var onlyImplicitText = toJSON(payment.OnlyImplicit)
 
-// Appended is the result of a [payment.Write].
+// Appended is the result of a [payment.Write]. One that has won is [payment.Write.Committed].
 type Appended struct {
 	Won bool
-	At  time.Time
+	// HandedOver says that one consumer's [Workers] have its events already.
+	HandedOver bool
 }
 
 // Append commits w, unless another writer got there first.
@@ -57,13 +60,21 @@ func (s *Store) Append(ctx context.Context, w *payment.Write, a Attempt) (Append
 }
 
 const (
-	commitEntries = "payonce.commit_entries($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
-	appendSQL     = "SELECT " + commitEntries
-	completeSQL   = "SELECT payonce.allow_commit(" + commitEntries + ", $9, $11)"
+	entriesCall = "payonce.commit_entries($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+	appendSQL   = "SELECT " + entriesCall
+	completeSQL = "SELECT payonce.allow_commit(" + entriesCall + ", $9, $11)"
 )
 
 func (s *Store) appendBatch(ctx context.Context, tx Tx, lockWait time.Duration, in []*entryWrite) ([]Appended, error) {
-	return s.appendWith(ctx, tx, s.appendSQL, s.entryArguments(lockWait, in), in)
+	if tx == nil { // the caller's own transaction may never commit
+		s.reserveWorkers(in)
+		defer releaseWorkers(in)
+	}
+	c, err := s.commitEntries(ctx, tx, s.appendSQL, s.entryArguments(lockWait, in))
+	if err != nil {
+		return nil, err
+	}
+	return s.conclude(c, in), nil
 }
 
 // entryArguments are those of payonce.commit_entries.
@@ -82,7 +93,7 @@ func (s *Store) entryArguments(lockWait time.Duration, in []*entryWrite) *argume
 	})
 	array(a, rows, func(w *entryWrite) bool { return w.ClosesLane }, (*arguments).ending)
 	array(a, rows, func(w *entryWrite) bool { return w.FreesOrder }, (*arguments).ending)
-	array(a, rows, nil, (*arguments).write)
+	array(a, rows, nil, func(a *arguments, w *entryWrite) { a.write(w, s.lease) })
 	entries := make([]entryRow, 0, 2*len(rows))
 	for _, w := range rows {
 		if w.Lead != nil {
@@ -94,30 +105,54 @@ func (s *Store) entryArguments(lockWait time.Duration, in []*entryWrite) *argume
 	return a
 }
 
-func (s *Store) appendWith(ctx context.Context, tx Tx, sql string, a *arguments, in []*entryWrite) ([]Appended, error) {
-	now, stamps, err := s.write(ctx, tx, sql, a)
-	if now.IsZero() {
+// committed is what payonce.commit_entries returns.
+type committed struct {
+	// began is by this machine's clock, and at by the database's.
+	began, at time.Time
+	// winners are stamps, and leased are payments' numbers, in order.
+	winners, leased []int64
+}
+
+// commitEntries has both a result and an error if only the COMMIT that went with it failed.
+func (s *Store) commitEntries(ctx context.Context, tx Tx, sql string, a *arguments) (*committed, error) {
+	began := time.Now()
+	at, results, err := s.write(ctx, tx, sql, a)
+	if at.IsZero() {
 		return nil, err
 	}
-	allWon := len(stamps) == len(in)
-	return lists.Map(in, func(w *entryWrite) Appended {
-		return Appended{allWon || slices.Contains(stamps, w.Entry().Stamp), now}
-	}), err
+	end := slices.Index(results, 0)
+	c := &committed{began, at, results[:end], results[end+1:]}
+	slices.Sort(c.leased)
+	return c, err
+}
+
+func (c *committed) won(w *entryWrite, of int) bool {
+	return len(c.winners) == of || slices.Contains(c.winners, w.Entry().Stamp)
+}
+
+// conclude gives each write its result, once their transaction has committed.
+func (s *Store) conclude(c *committed, writes []*entryWrite) []Appended {
+	return lists.Map(writes, func(w *entryWrite) Appended {
+		if !c.won(w, len(writes)) {
+			return Appended{}
+		}
+		return Appended{Won: true, HandedOver: s.handOver(w, w.Committed(c.at), c)}
+	})
 }
 
 // write writes a payonce.write_row.
-func (a *arguments) write(w *entryWrite) {
-	p, first := w.After, w.First()
-	prior := first.After.Version() - 1
-	var newKey payment.ID
+func (a *arguments) write(w *entryWrite, lease time.Duration) {
+	p, prior := w.After, w.First().After.Version()-1
+	firstEvent, lastEvent := w.Events()
+	var (
+		newKey payment.ID
+		lessee string
+	)
 	if w.NewKey != nil {
 		newKey = w.NewKey.ID
 	}
-	var firstEvent, lastEvent int32
-	for _, added := range [...]*payment.Addition{first, &w.Addition} {
-		if added.HasEvents {
-			firstEvent, lastEvent = cmp.Or(firstEvent, added.After.Version()), added.After.Version()
-		}
+	if w.lessee != nil {
+		lessee = w.lessee.consumer
 	}
 	a.int64(w.Entry().Stamp)
 	a.int64(p.Number)
@@ -128,6 +163,8 @@ func (a *arguments) write(w *entryWrite) {
 	a.id(p.ID)
 	a.id(newKey)
 	a.text(p.Account)
+	a.optionalText(lessee)
+	a.int64(lease.Microseconds())
 }
 
 type entryRow struct {

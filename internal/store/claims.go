@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -115,22 +116,22 @@ func (o *Outbox) Due(failed bool) *DueRows {
 
 // Claim leases shares of [Outbox.Due]. It returns none until the consumer has caught up.
 func (o *Outbox) Claim(ctx context.Context, failed bool, pick Pick, shares ...Share) ([]*Delivery, error) {
-	s := o.store
+	s, began := o.store, time.Now()
 	claimed, err := inScopes(s, shares, func(scope pgtype.Text, shares []Share) ([]*Delivery, error) {
 		accounts, counts := shareColumns(shares)
 		rows, _ := s.pool.Query(ctx, s.sql("SELECT * FROM payonce.lease_events($1, $2, $3, $4, $5, $6, $7, $8)"),
 			scope, accounts, counts, nullTime(pick.DueBy), s.lease.Microseconds(), pick.Probe, o.consumer, failed)
 		return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*Delivery, error) {
-			d := new(Delivery)
+			d := &Delivery{Leased: began}
 			var id pgtype.UUID
 			var openedAt pgtype.Timestamptz
 			err := row.Scan(&d.Account, &d.number, &id, &d.First, &d.Last, &d.Tries, &d.LastError, &d.lease, &openedAt)
 			d.PaymentID = id.Bytes
-			d.Record = s.recent.recordFor(d, openedAt.Time)
+			d.written = s.recent.paymentFor(d, openedAt.Time)
 			return d, err
 		})
 	})
-	unread := slices.DeleteFunc(slices.Clone(claimed), func(d *Delivery) bool { return d.Record != nil })
+	unread := slices.DeleteFunc(slices.Clone(claimed), func(d *Delivery) bool { return d.written != nil })
 	if err != nil || len(unread) == 0 {
 		return claimed, err
 	}
@@ -139,7 +140,7 @@ func (o *Outbox) Claim(ctx context.Context, failed bool, pick Pick, shares ...Sh
 		return nil, err
 	}
 	for i, d := range unread {
-		d.Record = records[i]
+		d.record = records[i]
 	}
 	return claimed, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -60,24 +59,31 @@ func (s *Store) guardSQL(limits HookLimits) string {
 // WaitedForLock reports whether a hook failed because of [HookLimits.LockWait].
 func WaitedForLock(err error) bool { return sqlState(err) == lockTimedOut }
 
-// complete makes a hook's writes, and reports whether they let its transaction commit.
-func (s *Store) complete(ctx context.Context, tx Tx, writes []Completion) (results []Appended, allWon bool, err error) {
+// complete is [HookTx.Commit]. It calls commit only if every write has won.
+func (s *Store) complete(ctx context.Context, tx Tx, writes []Completion, commit func() error) ([]Appended, error) {
 	rows := lists.Map(writes, func(w Completion) *entryWrite { return new(newEntryWrite(w.Write, Attempt{})) })
+	s.reserveWorkers(rows)
+	defer releaseWorkers(rows)
 	a := s.entryArguments(txLockWait, rows)
 	array(a, writes, func(w Completion) bool { return !w.InboxRead }, func(a *arguments, w Completion) {
 		a.int64(w.Entry().Stamp)
 		a.text(w.After.Auth().Ref)
 	})
-	results, err = s.appendWith(ctx, tx, s.completeSQL, a, rows)
+	c, err := s.commitEntries(ctx, tx, s.completeSQL, a)
 	switch code := sqlState(err); {
-	case slices.ContainsFunc(results, func(a Appended) bool { return !a.Won }):
-		return results, false, nil
-	case results == nil && code == "23505": // a version was taken as we wrote it
-		return nil, false, nil
+	case c != nil && len(c.winners) < len(rows):
+		return lists.Map(rows, func(w *entryWrite) Appended { return Appended{Won: c.won(w, len(rows))} }), nil
+	case c == nil && code == "23505": // a version was taken as we wrote it
+		return nil, nil
 	case code == "34000": // no such cursor
-		return nil, false, ErrHookEndsTx
+		return nil, ErrHookEndsTx
+	case err == nil:
+		err = commit()
 	}
-	return results, err == nil, err
+	if err != nil {
+		return nil, err
+	}
+	return s.conclude(c, rows), nil
 }
 
 // PgxHookTx is a [HookTx] on the store's pool.
@@ -133,8 +139,7 @@ func (*unending) Rollback(context.Context) error { return ErrHookEndsTx }
 
 // Commit takes one round trip.
 func (h *PgxHookTx) Commit(ctx context.Context, writes []Completion) ([]Appended, error) {
-	results, _, err := h.store.complete(ctx, committing{h.tx}, writes)
-	return results, err
+	return h.store.complete(ctx, committing{h.tx}, writes, func() error { return nil })
 }
 
 // Close gives the connection back.

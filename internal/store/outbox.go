@@ -16,6 +16,9 @@ import (
 // its consumer has been removed.
 var ErrLeaseLost = errors.New("the delivery is no longer this process's")
 
+// settleEvery gathers the deliveries of many small commits into one statement.
+const settleEvery = 5 * time.Millisecond
+
 // Outbox is the events that one consumer has yet to hear of.
 type Outbox struct {
 	store    *Store
@@ -37,14 +40,32 @@ func (o *Outbox) Lease() time.Duration { return o.store.lease }
 type Delivery struct {
 	Account   string
 	PaymentID payment.ID
-	Record    *payment.Record // nil if the payment is gone
 	// First is the earliest version that the consumer has yet to take.
 	First, Last int32
 	Tries       int32 // failures in a row
 	LastError   string
+	// Leased is a time, by this machine's clock, from before the lease began.
+	Leased time.Time
 
 	number int64
 	lease  time.Time
+	// handedOver says that it came from a commit, and not with the others of a claim.
+	handedOver bool
+	// written is the payment, if this process made its latest commit. If not,
+	// record is what was read, or nil if the payment is gone.
+	written *payment.Payment
+	record  *payment.Record
+}
+
+// Payment returns the payment that the events are of. Its error may be a [*payment.Unreadable].
+func (d *Delivery) Payment() (*payment.Payment, error) {
+	switch {
+	case d.written != nil:
+		return d.written, nil
+	case d.record == nil || int(d.Last) > len(d.record.Entries):
+		return nil, errors.New("the payment's journal is damaged")
+	}
+	return payment.Fold(d.record)
 }
 
 type settlement struct {
@@ -61,6 +82,9 @@ type settled struct {
 // rest for wait. That renews a lease, or ends it with a backoff. Versions
 // appended since the claim stay queued.
 func (o *Outbox) Settle(ctx context.Context, d *Delivery, wait time.Duration) error {
+	if isDone := d.First > d.Last; isDone && d.handedOver {
+		time.Sleep(time.Until(time.Now().Truncate(settleEvery).Add(settleEvery)))
+	}
 	for delay := time.Millisecond; ; delay = min(2*delay, 100*time.Millisecond) {
 		result, err := o.settles.do(ctx, settlement{*d, wait})
 		switch {

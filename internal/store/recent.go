@@ -23,12 +23,12 @@ func (r *recent) slot(number int64) *atomic.Pointer[payment.Payment] {
 	return &r[uint64(number)%uint64(len(r))]
 }
 
-// recordFor returns nil unless a delivery is of the very commit that was
+// paymentFor returns nil unless a delivery is of the very commit that was
 // remembered. Versions alone could be those of a database that has lost it.
-func (r *recent) recordFor(d *Delivery, openedAt time.Time) *payment.Record {
+func (r *recent) paymentFor(d *Delivery, openedAt time.Time) *payment.Payment {
 	p := r.slot(d.number).Load()
 	if p == nil || p.ID != d.PaymentID || d.Last != p.Version() || !p.Entry(d.Last).At.Equal(openedAt) {
 		return nil
 	}
-	return &p.Record
+	return p
 }

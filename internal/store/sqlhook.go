@@ -47,12 +47,9 @@ func (h *SQLHookTx) Tx() *sql.Tx { return h.tx }
 
 // Commit takes two round trips.
 func (h *SQLHookTx) Commit(ctx context.Context, writes []Completion) ([]Appended, error) {
-	results, allWon, err := h.store.complete(ctx, InSQL(h.tx), writes)
+	results, err := h.store.complete(ctx, InSQL(h.tx), writes, h.tx.Commit)
 	if errors.Is(err, sql.ErrTxDone) && ctx.Err() == nil {
 		return nil, ErrHookEndsTx
-	}
-	if allWon {
-		err = h.tx.Commit()
 	}
 	return results, err
 }

@@ -41,6 +41,7 @@ type Store struct {
 
 	listSlots *fair.Slots
 	recent    recent
+	lessee    atomic.Pointer[lessee]
 	endedTx   atomic.Pointer[pgx.Tx]
 
 	batches          *batch.Group

@@ -41,7 +41,6 @@ func (s *Store) TakeOver(ctx context.Context, t *payment.Takeover, scope string)
 		if !appended.Won {
 			return result, errors.New("an entry of a new payment could not be written")
 		}
-		w.Committed(appended.At)
 	}
 	t.Payment().Entry(1).At = created.At
 	if t.Header.Origin() == payment.OriginFound {

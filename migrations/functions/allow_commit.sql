@@ -22,7 +22,7 @@ BEGIN
         p_results := array_remove(p_results, awaited);
     END LOOP;
 
-    IF cardinality(p_results) = 1 + cardinality(p_writes) THEN
+    IF array_position(p_results, 0) = 2 + cardinality(p_writes) THEN
         CLOSE guard;
     ELSIF NOT EXISTS (SELECT FROM pg_cursors WHERE name = guard::text) THEN
         RAISE invalid_cursor_name;

@@ -1,6 +1,7 @@
--- commit_entries makes each write that follows its payment's last entry, and
--- returns the winners' stamps. For them it adds the entries, records and scrubs
--- keys, sets and closes lanes, frees orders and queues events.
+-- commit_entries makes each write that follows its payment's last entry. For those
+-- it adds the entries, records and scrubs keys, sets and closes lanes, frees orders
+-- and queues events. It returns the winners' stamps, a 0, and then the payments whose
+-- events it has leased to the writer.
 CREATE OR REPLACE FUNCTION payonce.commit_entries(
     p_batch payonce.batch, p_guards payonce.tally_guard[], p_keys payonce.key_row[], p_scrubs payonce.key_row[],
     p_methods payonce.method_row[], p_lanes payonce.lane_row_2[], p_closes payonce.ending_row[],
@@ -11,6 +12,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off S
 DECLARE
     v_now    timestamptz := payonce.begin_write(p_batch.lock_wait_ms, p_batch.repeat);
     winners  bigint[];
+    leased   bigint[];
     inserted bigint;
     all_won  boolean;
     guard    payonce.tally_guard;
@@ -106,12 +108,19 @@ BEGIN
     END IF;
 
     IF EXISTS (SELECT FROM payonce.consumers) THEN
-        INSERT INTO payonce.outbox (account, payment, consumer, payment_id, opened_at, due, first_version, last_version)
-        SELECT g.account, g.payment, c.name, g.payment_id, v_now, v_now, g.first_event, g.last_event
-        FROM unnest(p_writes) g, payonce.consumers c
-        WHERE g.first_event <> 0 AND (all_won OR g.stamp = ANY (winners))
-        ORDER BY g.payment
-        ON CONFLICT (account, payment, consumer) DO UPDATE SET last_version = excluded.last_version;
+        -- A row that is there already keeps its times, and so its earlier events' turn.
+        WITH queued AS (
+            INSERT INTO payonce.outbox (account, payment, consumer, payment_id, opened_at, due, first_version, last_version)
+            SELECT g.account, g.payment, c.name, g.payment_id, v_now,
+                   CASE WHEN c.name = g.lessee AND c.caught_up THEN v_now + g.lease_us * interval '1 microsecond' ELSE v_now END,
+                   g.first_event, g.last_event
+            FROM unnest(p_writes) g, payonce.consumers c
+            WHERE g.first_event <> 0 AND (all_won OR g.stamp = ANY (winners))
+            ORDER BY g.payment
+            ON CONFLICT (account, payment, consumer) DO UPDATE SET last_version = excluded.last_version
+            RETURNING payment, opened_at, due
+        )
+        SELECT array_agg(payment) INTO leased FROM queued WHERE opened_at = v_now AND due > v_now;
     END IF;
-    RETURN (extract(epoch FROM v_now) * 1000000)::bigint || winners;
+    RETURN (extract(epoch FROM v_now) * 1000000)::bigint || winners || 0::bigint || leased;
 END $$;

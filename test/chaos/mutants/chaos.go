@@ -18,7 +18,7 @@ var inChaos = []mutant{
 		{"migrations/0001_records.sql", `CREATE UNIQUE INDEX one_live_payment_per_order`, `CREATE INDEX one_live_payment_per_order`},
 	}},
 	{safeguard: "the rollback of a hook that has lost", harm: audit.WrongHook, edits: []edit{
-		{"migrations/functions/allow_commit.sql", `IF cardinality(p_results) = 1 + cardinality(p_writes) THEN`, `IF true THEN`},
+		{"migrations/functions/allow_commit.sql", `IF array_position(p_results, 0) = 2 + cardinality(p_writes) THEN`, `IF true THEN`},
 	}},
 	{safeguard: "the reading of Stripe's events", harm: audit.Unbooked, edits: []edit{
 		{"recovery/eventlog.go", `range page.Notices {`, `range page.Notices[:0] {`},

@@ -22,6 +22,17 @@ var inTests = []mutant{
 	inEngine("TestHooksThatMisbehaveCompleteNothing").needs("the refusal of a hook's COMMIT", functions+"refuse_commit.sql", `RAISE 'OnComplete`, `RETURN; RAISE 'OnComplete`),
 	inEngine("TestHookThatRollsBackCompletesNothingBesideALoser").needs("the check for a hook's ROLLBACK", functions+"allow_commit.sql", `RAISE invalid_cursor_name;`, `NULL;`),
 
+	// Events that a commit hands to its own process.
+	handover.needs("the order of events that are handed over", functions+"commit_entries.sql", `WHERE opened_at = v_now AND due > v_now`, `WHERE due > v_now`),
+	handover.needs("the wait for a new consumer's backfill", functions+"commit_entries.sql", ` AND c.caught_up THEN`, ` THEN`),
+	goTest{"./recovery", "TestAHookThatCannotCommitHandsNothingOver"}.needs("no events of a failed commit", "internal/store/hook.go", `	if err != nil {
+		return nil, err
+	}
+	return s.conclude(c, rows), nil`, `	if c == nil {
+		return nil, err
+	}
+	return s.conclude(c, rows), err`),
+
 	// Format 1 is kept from what it would misread.
 	fence.needs("the fence on format 1's reads", functions+"load_payments.sql", `PERFORM payonce.refuse_newer();`, `NULL;`),
 	fence.needs("the fence on format 1's work", functions+"claim_lanes.sql", `WHEN payonce.is_newer(`, `WHEN false AND payonce.is_newer(`),
@@ -62,6 +73,7 @@ var (
 	erasure     = inEngine("TestEraseLeavesNoPersonalDataInAnyTable")
 	lateNotices = inEngine("TestEraseOutlastsNoticesThatAreUnderWay")
 	fence       = goTest{"./test/upgrade", "TestTheReleasedBuildLeavesNewerPaymentsAlone"}
+	handover    = goTest{"./recovery", "TestACommitLeasesItsEventsOnlyWhenTheyAreNext"}
 	scopes      = goTest{"./httpapi", "TestEachRouteNeedsItsScope"}
 )
 
