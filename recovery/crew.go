@@ -38,8 +38,10 @@ func (c *crew) reserve(account string, want int) (n int) {
 
 // add counts workers in, or out if n is negative.
 func (c *crew) add(account string, n int) {
-	c.busy.add(account, n)
-	c.working.Add(n)
+	if n != 0 { // adding none can race with the end of a Wait
+		c.busy.add(account, n)
+		c.working.Add(n)
+	}
 }
 
 func (c *crew) release(account string) {

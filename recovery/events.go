@@ -135,7 +135,7 @@ func (r *Recovery) eventPumps(t *tally, stop <-chan struct{}) (pumps []*pump) {
 			}
 			if c.paces != nil {
 				p.pace, p.paceOf = nil, c.paces.forPump()
-			} else if !failed {
+			} else if !failed && c == r.consumers[0] {
 				p.lend = func(ctx context.Context) func() { return c.outbox.HandOverTo(&handover{p, ctx, deliver}) }
 			}
 			p.prepare = func(ctx context.Context) { c.enrol(ctx, r.cfg.Retention, p.failed) }

@@ -27,7 +27,8 @@ func (h *handover) Reserve(accounts []string) (n int) {
 }
 
 func (h *handover) Deliver(row *store.Delivery) {
-	h.start(context.WithoutCancel(h.ctx), job{row.Account, func(ctx context.Context) error { return h.deliver(ctx, row) }})
+	deliver := func(ctx context.Context) error { return h.deliver(ctx, row) }
+	h.start(context.WithoutCancel(h.ctx), job{row.Account, deliver}, h.bell.Rings())
 }
 
 func (h *handover) Release(account string) { h.release(account) }

@@ -149,7 +149,7 @@ func (p *pump) step(ctx context.Context, limit int, dueBy time.Time) (claimed in
 		return 0, true
 	}
 	// What has been claimed is seen through, even after a shutdown has begun.
-	lasting := context.WithoutCancel(ctx)
+	lasting, rings := context.WithoutCancel(ctx), p.bell.Rings()
 	jobs, heldBack, err := p.claimInTurn(lasting, store.Pick{Probe: probe, DueBy: dueBy}, limit, free)
 	if err != nil {
 		p.errors.Add(1)
@@ -161,7 +161,7 @@ func (p *pump) step(ctx context.Context, limit int, dueBy time.Time) (claimed in
 		if p.paceOf != nil {
 			p.paceOf(j.account).spend(1)
 		}
-		p.start(lasting, j)
+		p.start(lasting, j, rings)
 	}
 	if someBusy := p.free() < p.workers || free < p.workers; len(jobs) == 0 && (heldBack && someBusy || p.waiting) {
 		select {
@@ -227,9 +227,9 @@ func (p *pump) claimInTurn(ctx context.Context, pick store.Pick, limit, free int
 	return jobs, heldBack, nil
 }
 
-// start runs a job on the worker that has been taken for it.
-func (p *pump) start(ctx context.Context, j job) {
-	rings := p.bell.Rings()
+// start runs a job on the worker that has been taken for it. rings is the bell's
+// count from before the job's row was read.
+func (p *pump) start(ctx context.Context, j job, rings int64) {
 	runners().Go(func() {
 		defer p.release(j.account)
 		if err := contain.Inline(func() error { return j.run(ctx) }); err != nil {

@@ -103,7 +103,8 @@ and the first that is on is the default:
 
   STRIPE_API_KEY   with STRIPE_API_URL, STRIPE_WEBHOOK_SECRET, STRIPE_ACCOUNT
   ADYEN_API_KEY    with ADYEN_MERCHANT_ACCOUNT, ADYEN_API_URL, ADYEN_LIVE,
-                   ADYEN_WEBHOOK_SECRET, ADYEN_MULTIPLE_CAPTURES
+                   ADYEN_WEBHOOK_SECRET, ADYEN_MULTIPLE_CAPTURES,
+                   ADYEN_MANUAL_SEPA_CAPTURE
 
 Commands that only read need no provider.`,
 		Example: `  payonce migrate

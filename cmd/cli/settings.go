@@ -151,12 +151,13 @@ func (a *app) stripe(key string) (provider.Provider, error) {
 func (a *app) adyen(key string) (provider.Provider, error) {
 	live, liveErr := a.envBool("ADYEN_LIVE")
 	multiple, multipleErr := a.envBool("ADYEN_MULTIPLE_CAPTURES")
-	if err := errors.Join(liveErr, multipleErr); err != nil {
+	manualSEPA, manualSEPAErr := a.envBool("ADYEN_MANUAL_SEPA_CAPTURE")
+	if err := errors.Join(liveErr, multipleErr, manualSEPAErr); err != nil {
 		return nil, err
 	}
 	return adyen.New(adyen.Config{
 		APIKey: key, MerchantAccount: a.getenv("ADYEN_MERCHANT_ACCOUNT"), BaseURL: a.getenv("ADYEN_API_URL"),
-		Live: live, MultipleCaptures: multiple, WebhookSecrets: a.envList("ADYEN_WEBHOOK_SECRET"),
+		Live: live, MultipleCaptures: multiple, ManualSEPACapture: manualSEPA, WebhookSecrets: a.envList("ADYEN_WEBHOOK_SECRET"),
 	})
 }
 

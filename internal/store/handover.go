@@ -24,10 +24,10 @@ type lessee struct {
 }
 
 // HandOverTo has commits hand their events to workers, until stop is called. A
-// store does so for one consumer at a time, and the others claim theirs.
+// store does so only for the latest to ask, and other consumers claim theirs.
 func (o *Outbox) HandOverTo(workers Workers) (stop func()) {
 	to := &lessee{o.consumer, workers}
-	o.store.lessee.CompareAndSwap(nil, to)
+	o.store.lessee.Store(to)
 	return func() { o.store.lessee.CompareAndSwap(to, nil) }
 }
 

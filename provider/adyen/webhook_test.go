@@ -181,6 +181,20 @@ func TestAPaidVoucherIsNotTakenForAHold(t *testing.T) {
 	}
 }
 
+func TestASEPADebitIsAHoldOnlyWhereItIsCapturedByHand(t *testing.T) {
+	t.Parallel()
+	paid := event("AUTHORISATION", "true", func(i *item) { i.original, i.reference = "", paymentID }).signed()
+	paid = strings.Replace(paid, `"eventCode"`, `"paymentMethod":"sepadirectdebit","eventCode"`, 1)
+	for _, manual := range []bool{false, true} {
+		cfg := config()
+		cfg.ManualSEPACapture = manual
+		notices, err := open(t, cfg).ParseWebhook(nil, delivery(paid))
+		if err != nil || len(notices) != 1 || notices[0].Captured == manual {
+			t.Errorf("ManualSEPACapture %t gave %+v, %v", manual, notices, err)
+		}
+	}
+}
+
 func TestDeliveries(t *testing.T) {
 	t.Parallel()
 	good := event("CAPTURE", "true")

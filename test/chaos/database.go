@@ -122,7 +122,9 @@ func (db *database) busy(ctx context.Context, since time.Time) ([]string, error)
 // unreadEvents lists the providers' event logs that have not been read to their end since a time.
 func (db *database) unreadEvents(ctx context.Context, since time.Time) ([]string, error) {
 	return db.texts(ctx, `SELECT concat_ws(' ', 'events at', identity, 'from', position) FROM payonce.event_logs
-		WHERE caught_up_at IS NULL OR caught_up_at < $1::timestamptz - interval '1 minute'`, since)
+		WHERE caught_up_at IS NULL OR caught_up_at < $1::timestamptz - interval '1 minute'
+		UNION ALL SELECT concat_ws(' ', 'events at', identity, 'from', position) FROM payonce.merchant_logs
+		WHERE due < $1::timestamptz + interval '5 minutes'`, since)
 }
 
 // texts returns a query's one column.

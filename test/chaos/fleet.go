@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"net/rpc"
 	"os"
 	"os/exec"
@@ -235,6 +236,18 @@ func (f *fleet) awaitReady(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// probe has the server and the daemon read the database's clock. One that is idle would not see it jump.
+func (f *fleet) probe() {
+	client := http.Client{Timeout: 10 * time.Second}
+	for _, role := range []role{server, daemon} {
+		if p := f.pick(role); p != nil {
+			if resp, err := client.Get(p.url + "/readyz"); err == nil {
+				_ = resp.Body.Close()
+			}
+		}
+	}
 }
 
 // deliveries returns what the consumer has accepted.

@@ -195,6 +195,7 @@ func (r *run) awaitRest(ctx context.Context, eventsAreDue bool) (rested bool, er
 		rows, err := r.db.busy(ctx, since)
 		var reading []string
 		if err == nil && eventsAreDue {
+			r.fleet.probe()
 			reading, err = r.db.unreadEvents(ctx, since)
 		}
 		if err != nil {

@@ -7,6 +7,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -160,7 +161,7 @@ func (m mutant) run(command []string, pkg, in string, args ...string) (output []
 func (m mutant) overlay(root, dir string) (string, error) {
 	replace := map[string]string{}
 	for _, e := range m.edits {
-		source, err := os.ReadFile(filepath.Join(root, e.file))
+		source, err := os.ReadFile(cmp.Or(replace[e.file], filepath.Join(root, e.file))) // it may have been edited already
 		if err != nil {
 			return "", err
 		}

@@ -42,6 +42,10 @@ var inTests = []mutant{
 	goTest{"./test/upgrade", "TestTheReleasedBuildRefusesTheWebhookOfOneCall"}.needs("the fence on format 1's webhooks", functions+"store_notices.sql", `PERFORM payonce.refuse_newer();`, `NULL;`),
 
 	// Tenants.
+	{safeguard: "the account of listed events", test: goTest{"./httpapi", "TestEventsAreListedAsTheyAreDelivered"}, edits: []edit{
+		{"internal/store/events.go", `j.account = @account::text AND `, ``},
+		{"internal/store/events.go", `WHERE account = @account::text AND`, `WHERE @account::text IS NOT NULL AND`},
+	}},
 	scopes.needs("an API key's scopes", "httpapi/httpapi.go", `caller.needs(scope)`, `nil`),
 	scopes.needs("the scope for options", "httpapi/auth.go", `return c.needs(admin.ScopeOptions, "options")`, `return nil`),
 	goTest{"./httpapi", "TestKeyDecidesWhichMerchantsMayBeNamed"}.needs("an API key's merchants", "httpapi/auth.go", `case c.MayName(merchant):`, `case true:`),
