@@ -35,7 +35,8 @@ type Dispute struct {
 
 	openedIn, closedIn int32 // the latest of each, if they were news
 	heard              []provider.DisputeStatus
-	reportedAt         time.Time
+	reportedAt         time.Time // of the latest news of any kind
+	statusAt           time.Time // of the status that stands
 }
 
 // Movement is money that a dispute took or, if negative, returned.
@@ -122,7 +123,7 @@ func (d *Dispute) applyNews(v int32, news *DisputeNews, at time.Time) {
 		d.closedIn = v
 	}
 	if news.Status != "" {
-		d.heard = append(slices.Clip(d.heard), news.Status)
+		d.heard, d.statusAt = append(slices.Clip(d.heard), news.Status), cmp.Or(at, d.statusAt)
 	}
 	if at.After(d.reportedAt) {
 		d.reportedAt = at

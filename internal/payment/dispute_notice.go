@@ -92,7 +92,7 @@ func (d *Dispute) news(said *provider.Dispute, at time.Time) (news DisputeNews) 
 	if !said.RespondBy.Equal(d.RespondBy) && (d.RespondBy.IsZero() || at.After(d.reportedAt)) {
 		news.RespondBy = said.RespondBy
 	}
-	if d.movesOn(said.Status, at.After(d.reportedAt)) {
+	if d.movesOn(said.Status, at.After(d.statusAt)) {
 		news.Status = said.Status
 	}
 	return news
