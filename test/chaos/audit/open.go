@@ -2,6 +2,7 @@ package audit
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
@@ -28,10 +29,10 @@ func (j *judge) checkOpenWork() {
 			j.failf(Forgotten, "a dispute is %s, and is not listed", d.status)
 		}
 	}
-	// The providers of a run never contradict themselves, so only a lost webhook or a shopper calls for a review.
+	// The providers of a run never contradict themselves, so only missing news or a shopper calls for a review.
 	for _, r := range j.reviews {
 		awaitsNews := (r.reason == "notice_unapplied" || r.reason == "unrecorded_operation") && j.inTheDark()
-		if !awaitsNews && !j.explains(r) {
+		if !awaitsNews && !j.awaitsCapture(r) && !j.explains(r) {
 			j.failf(NeedlessWait, "a review is open: %s: %s", r.reason, r.detail)
 			continue
 		}
@@ -47,6 +48,14 @@ func (j *judge) checkOpenWork() {
 			j.report.Listed = append(j.report.Listed, j.id)
 		}
 	}
+}
+
+// awaitsCapture reports whether a review is of staff's void, behind a capture of unknown outcome.
+// The void may have released only what the capture left, and the capture's lane is judged in its own right.
+func (j *judge) awaitsCapture(r review) bool {
+	_, voided := j.byStaff(provider.Void)
+	capturing := j.find(func(o *operation) bool { return o.kind == "capture" && o.open() }) != nil
+	return r.reason == "notice_unapplied" && strings.Contains(r.detail, "reports a void") && voided && capturing
 }
 
 // noteWaiting adds the payment's id and reference if its notices have cause to
