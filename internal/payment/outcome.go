@@ -283,7 +283,9 @@ func (p *Payment) declined(o *Op, r report) verdict {
 }
 
 func (p *Payment) tookBack(o *Op, r report) verdict {
-	stale := !r.at.IsZero() && r.at.Before(o.reportedAt)
+	// A refund is not made again, so it failed after its success, whatever date a repeat of that bore.
+	refundFails := o.Kind == provider.Refund && !o.wasTakenBack
+	stale := !r.at.IsZero() && r.at.Before(o.reportedAt) && !refundFails
 	neverMoved := o.Status == states.OpDeclined || o.Status == states.OpCancelled
 	repeated := o.Status == states.OpTakenBack && !r.at.After(o.reportedAt)
 	if stale || neverMoved || repeated {
