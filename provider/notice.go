@@ -88,7 +88,7 @@ const (
 	DisputeUnderReview DisputeStatus = "under_review"
 	DisputeWon         DisputeStatus = "won"
 	DisputeLost        DisputeStatus = "lost"
-	// DisputeClosed is an inquiry that ended, or a dispute that was prevented.
+	// DisputeClosed is an inquiry that ended, or a dispute that was prevented at no cost.
 	DisputeClosed DisputeStatus = "closed"
 )
 

@@ -89,7 +89,8 @@ func (d *Dispute) news(said *provider.Dispute, at time.Time) (news DisputeNews) 
 	if d.Amount.Minor == 0 || d.mayBePartOf(said) {
 		news.Amount = said.Amount
 	}
-	if !said.RespondBy.Equal(d.RespondBy) && (d.RespondBy.IsZero() || at.After(d.reportedAt)) {
+	inquiryIsOver := said.Status == provider.DisputeInquiry && disputeStages[d.Status] >= disputeStages[provider.DisputeNeedsResponse]
+	if !said.RespondBy.Equal(d.RespondBy) && (d.RespondBy.IsZero() || at.After(d.reportedAt)) && !inquiryIsOver {
 		news.RespondBy = said.RespondBy
 	}
 	if d.movesOn(said.Status, at.After(d.statusAt)) {
@@ -109,14 +110,22 @@ var disputeStages = map[provider.DisputeStatus]int{
 func (d *Dispute) movesOn(to provider.DisputeStatus, isLater bool) bool {
 	from := disputeStages[d.Status]
 	switch {
+	case to.Ended() && d.isTakenAgain():
+		return to == provider.DisputeLost && d.Status != to
 	case to == "" || slices.Contains(d.heard, to):
 		return false
 	case d.Status == provider.DisputeClosed && !to.Ended(): // a closed inquiry can become a chargeback
 		return isLater && to != provider.DisputeInquiry
-	case to == provider.DisputeClosed && from > disputeStages[to]: // a chargeback can be prevented
-		return isLater && !d.Status.Ended()
+	case to == provider.DisputeClosed && from > disputeStages[to]: // a chargeback can be prevented, unless it has the money
+		return isLater && !d.Status.Ended() && d.Net() <= 0
 	}
 	return disputeStages[to] > from || disputeStages[to] == from && isLater
+}
+
+// isTakenAgain reports whether a second chargeback has the money, which outdates any win.
+func (d *Dispute) isTakenAgain() bool {
+	returns := func(m Movement) bool { return m.Minor < 0 }
+	return d.Net() > 0 && len(slices.DeleteFunc(slices.Clone(d.Movements), returns)) > 1
 }
 
 // matchMovement books one movement of a dispute, once.

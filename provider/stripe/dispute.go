@@ -60,6 +60,9 @@ func disputeNotice(e *event) (provider.Notice, error) {
 		}
 		news.Movements = append(news.Movements, m)
 	}
+	if keepsMoney := len(withdrawals) > len(returns); keepsMoney && news.Status == provider.DisputeClosed {
+		news.Status = provider.DisputeLost // It was prevented by paying the cardholder.
+	}
 	return provider.Notice{Kind: provider.Chargeback, Outcome: provider.Outcome{Status: provider.Accepted}, Dispute: news}, nil
 }
 

@@ -142,6 +142,19 @@ func TestDisputesAreReadFromTheirMoney(t *testing.T) {
 	}
 }
 
+func TestAPreventedDisputeThatKeepsTheMoneyIsLost(t *testing.T) {
+	t.Parallel()
+	const withdrawn, returned = `{"id":"txn_1","amount":-500,"currency":"usd"}`, `{"id":"txn_2","amount":500,"currency":"usd"}`
+	s := open(t, stripewire.Config{})
+	for transactions, want := range map[string]provider.DisputeStatus{
+		"": provider.DisputeClosed, withdrawn: provider.DisputeLost, withdrawn + "," + returned: provider.DisputeClosed,
+	} {
+		event := fmt.Sprintf(`{"object":"event","type":"charge.dispute.closed","data":{"object":{"id":"dp_1","payment_intent":"pi_1",
+			"amount":500,"currency":"usd","status":"prevented","balance_transactions":[%s]}}}`, transactions)
+		equal(t, parse(t, s.Provider, stripewire.Event(event))[0].Dispute.Status, want)
+	}
+}
+
 func TestAnIntentThatContradictsItselfIsUnknown(t *testing.T) {
 	t.Parallel()
 	for _, fields := range []string{
