@@ -70,6 +70,29 @@ func TestReviewSurvivesAFailureBetweenItAndItsEntry(t *testing.T) {
 	})
 }
 
+func TestReviewEndsWithItsNoticeThoughTheFirstDeliveryFailed(t *testing.T) {
+	on(t, []wire{overAdyen}, func(t *testing.T, r *rig) {
+		id := r.paid("k")
+		refundFailed := said(id, provider.Refund, provider.TakenBack, "first", 10000, 0)
+		second := said(id, provider.Refund, provider.Succeeded, "second", 10000, 0)
+		r.notify(said(id, provider.Refund, provider.Succeeded, "first", 10000, 0))
+
+		// The inbox fails from the moment that the review is open, as if the process had died there.
+		r.exec(`CREATE FUNCTION payonce.reviewed() RETURNS boolean LANGUAGE sql AS 'SELECT EXISTS (SELECT FROM payonce.reviews)';
+			ALTER TABLE payonce.inbox ADD CONSTRAINT broken CHECK (NOT payonce.reviewed())`)
+		if r.Notify(ctx, r.psp.Info().Name, second) == nil {
+			t.Fatal("the delivery succeeded")
+		}
+		r.wantOpen(engine.ReasonUnrecordedOperation)
+		r.exec("ALTER TABLE payonce.inbox DROP CONSTRAINT broken")
+
+		r.notify(refundFailed, second)
+		r.converge()
+		equal(t, "refunded", r.get(id).Refunded, usd(10000))
+		r.wantOpen()
+	})
+}
+
 func TestAuthorisationFromAfterTheReleaseIsVoidedOrListed(t *testing.T) {
 	on(t, []wire{overAdyen}, func(t *testing.T, r *rig) {
 		for _, sequence := range []string{"lapse first", "void first", "void last"} {

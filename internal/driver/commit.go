@@ -62,6 +62,11 @@ func (j *job) reschedule(m *payment.Move) error {
 
 func (j *job) openReview(m *payment.Move) error {
 	review := m.Review
+	if m.Next.Notice == payment.NoticeEarly {
+		if err := j.storeArrival(); err != nil {
+			return err
+		}
+	}
 	_, _, err := persist(j, func(store.Attempt) (struct{}, error) { return struct{}{}, j.d.openReview(j.ctx, review) })
 	if err != nil {
 		return err

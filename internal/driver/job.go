@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/internal/payment"
+	"github.com/payonce/payonce/internal/store"
 )
 
 // maxMoves stops a loop that never rests, which only a fault of ours or a
@@ -34,6 +35,8 @@ type job struct {
 	wroteFrom time.Time
 	// inboxRead says that the stored notices were applied after a run of the hook.
 	inboxRead bool
+	// arrival is the notice being applied, if the inbox may not have it yet.
+	arrival *store.InboxItem
 }
 
 // newJob gives the job ctx's values but the driver's lifetime: a caller who

@@ -62,6 +62,9 @@ func (d *Driver) takeNotice(ctx context.Context, item store.InboxItem) (done boo
 	defer cancel()
 	j := d.newJob(ctx, payment.RoleRecorder, d.actors.notice)
 	j.ctx = ctx // with no provider call to see through, it can stop with its caller
+	if !item.IsRetry() {
+		j.arrival = new(item)
+	}
 	fate, err := j.applyNotice(item)
 	if err != nil {
 		d.cfg.Logger.Warn().Str("error", redact.Text(err.Error())).Msg("a notice could not be applied yet")
@@ -74,13 +77,29 @@ func (d *Driver) takeNotice(ctx context.Context, item store.InboxItem) (done boo
 	if retry > 0 {
 		item.Due = now.Add(retry)
 	}
-	_, _, err = persist(j, func(store.Attempt) (struct{}, error) { return struct{}{}, d.store.PutNotice(ctx, item) })
+	err = j.putNotice(item)
 	if namesOnlyARef := item.Notice.PaymentID == ""; err == nil && fate == payment.NoticeUnmatched && namesOnlyARef && !item.IsRetry() {
 		// Its payment may have learnt the reference meanwhile, too soon to find this
 		// stored. If this fails, or leaves nothing to do, the retry will see to it.
 		_, _ = j.applyNotice(item)
 	}
 	return retry == 0, err
+}
+
+func (j *job) putNotice(item store.InboxItem) error {
+	_, _, err := persist(j, func(store.Attempt) (struct{}, error) { return struct{}{}, j.d.store.PutNotice(j.ctx, item) })
+	return err
+}
+
+// storeArrival comes before a review that the notice's retry is to close. Otherwise,
+// after a crash, the provider's next delivery would pass for a first, and close nothing.
+func (j *job) storeArrival() error {
+	if j.arrival == nil {
+		return nil
+	}
+	item := *j.arrival
+	item.Account, item.Due = j.p.Account, j.d.store.Now().Add(j.d.cfg.MaxWait)
+	return j.putNotice(item)
 }
 
 // applyNotice finds a notice's payment, by our id or else by the provider's.

@@ -64,6 +64,9 @@ func (c ApplyNotice) decide(d *decision) (_ Move, decided bool) {
 		}
 		d.in.Command = c
 		if review := d.reviewFor(v, n, nil); review != nil && !c.ByOperator {
+			if v.later { // even if it fits a moment later: only its retry closes this review
+				d.in.Notice = NoticeEarly
+			}
 			return d.openReview(review), true
 		}
 		d.in.Notice = max(d.in.Notice, v.fate())

@@ -5,11 +5,15 @@ var inTests = []mutant{
 	// Rules for cases that the simulator's worlds lack, or that its auditor allows either way.
 	scripts.needs("the memory of failed debits", rules+"outcome.go", `r.Slow && slices.Contains(p.failedDebits(), r.Ref)`, `r.Slow && slices.Contains(p.failedDebits(), r.Ref) && false`),
 	scripts.needs("one dispute for a part and its whole", rules+"dispute_notice.go", `return d.Ref == "" && isLess(`, `return false && isLess(`),
+	scripts.needs("the time of a dispute's status", rules+"dispute_notice.go", `at.After(d.statusAt)`, `at.After(d.reportedAt)`),
+	scripts.needs("the loss by a second chargeback", rules+"dispute_notice.go", `case to.Ended() && d.isTakenAgain():`, `case false:`),
+	scripts.needs("a refund's failure before its repeated success", rules+"outcome.go", ` && !refundFails`, ` && (!refundFails || true)`),
 	scripts.needs("the booking of a refund that outlasts look-ups", rules+"notice.go", ` && !d.outlastsLookUps(o, n)`, ``),
 	scripts.needs("the refund limit from evidence", rules+"admit.go", `amount.Minor > available.Minor-unbooked {`, `false {`),
 	scripts.needs("no events of an adopted past", rules+"takeover.go", `added.HasEvents = true, false`, `added.HasEvents = false, added.HasEvents`),
 	scripts.needs("no hook for an adopted past", rules+"takeover.go", `h.NeedsHook, process.HasHook, env.Process = false, false, &process`, `env.Process = &process`),
 	inEngine("TestAReviewThatTheJournalLacksLimitsRefunds").needs("the evidence in reviews", rules+"evidence.go", `if d.in.Reviews == nil || d.Provider == nil {`, `if true {`),
+	inEngine("TestReviewEndsWithItsNoticeThoughTheFirstDeliveryFailed").needs("storing a notice before its review", "internal/driver/notices.go", `if j.arrival == nil {`, `if true {`),
 
 	// Guards in SQL.
 	tallied.needs("the tally's guard on an entry", functions+"commit_entries.sql", `stale || guard.stamp`, `stale`),
