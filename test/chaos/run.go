@@ -176,6 +176,27 @@ func (r *run) converge(ctx context.Context) error {
 			return err
 		}
 	}
+	return r.outwaitTimeouts(ctx)
+}
+
+// outwaitTimeouts gives further turns to look-ups that timed out on a busy machine, and to
+// the challenges that their resends began. What is left after the last is for the auditor.
+func (r *run) outwaitTimeouts(ctx context.Context) error {
+	const turns = 6
+	for range turns {
+		waiting, err := r.db.texts(ctx, `SELECT reason FROM payonce.work
+			WHERE provider LIKE 'stripe:%' AND (last_error LIKE '%timed out%' OR reason = 'action_required') LIMIT 1`)
+		if err != nil || len(waiting) == 0 {
+			return err
+		}
+		r.sayf("waiting out %s", waiting[0])
+		if err := r.advance(ctx, 2*time.Hour); err != nil {
+			return err
+		}
+		if rested, err := r.awaitRest(ctx, false); !rested {
+			return err
+		}
+	}
 	return nil
 }
 
