@@ -277,7 +277,7 @@ func TestDisputeEvents(t *testing.T) {
 func checkAsRequest(t *testing.T, p *adyen.Provider, text []byte) {
 	t.Helper()
 	for _, req := range []provider.Request{{Method: string(text)}, {Method: adyen.DropIn(text)}, {Method: "test:approved", Options: text}} {
-		req.Kind, req.Key, req.PaymentID, req.Amount, req.Customer = provider.Authorise, key, paymentID, ten, "c"
+		req.Kind, req.Key, req.PaymentID, req.Amount, req.Customer = provider.Authorise, key, paymentID, ten, "c-1"
 		err := p.Check(req)
 		refusal, isRefusal := errors.AsType[*provider.InvalidError](err)
 		switch {
