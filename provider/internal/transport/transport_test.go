@@ -106,7 +106,9 @@ func TestUsersClientCannotResend(t *testing.T) {
 		if server.Close(); calls.Load() != 1+posts {
 			t.Errorf("%d calls made %d requests", 1+posts, calls.Load())
 		}
-		if _, err := post(t, transport.NewClient(plain), server.URL, "a=1"); err == nil || err.Class != provider.NotSent {
+		// A pooled connection may not have seen the close yet, and a request on it is rightly unknown.
+		unpooled := &http.Client{Transport: &http.Transport{ForceAttemptHTTP2: http2}}
+		if _, err := post(t, transport.NewClient(unpooled), server.URL, "a=1"); err == nil || err.Class != provider.NotSent {
 			t.Errorf("closed port: got %v", err)
 		}
 	}
