@@ -162,8 +162,8 @@ func (j *judge) wouldSettle(o *operation) string {
 	}
 	if at >= 0 {
 		landed := history[at].Operation
-		// Stripe keeps only a total of captures, and makes no object for a refund that it refuses outright.
-		leftNoTrace := o.kind == "capture" && landed.Status == provider.Declined ||
+		// Stripe keeps only the totals of captures and increases, and makes no object for a refund that it refuses outright.
+		leftNoTrace := (o.kind == "capture" || o.kind == "increase") && landed.Status == provider.Declined ||
 			o.kind == "refund" && (landed.Code == sandbox.CodeDisputed || landed.Code == sandbox.CodeTooLarge)
 		if j.provider.CanLookUp && !leftNoTrace {
 			return "a look-up would settle it"
