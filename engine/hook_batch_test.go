@@ -26,7 +26,9 @@ type batchShop struct {
 func newBatchShop(t *testing.T, then func(context.Context, pgx.Tx, []string) error) *batchShop {
 	t.Parallel()
 	s := new(batchShop)
-	s.rig = newRig(t, inProcess, engine.Config{OnCompleteBatch: func(ctx context.Context, tx pgx.Tx, ps []*engine.Payment) error {
+	// A lease that a test moves the clock past must not be renewed meanwhile.
+	const lease = 50 * time.Second
+	s.rig = newRig(t, inProcess, engine.Config{Lease: lease, OnCompleteBatch: func(ctx context.Context, tx pgx.Tx, ps []*engine.Payment) error {
 		var keys []string
 		for _, p := range ps {
 			keys = append(keys, p.Key)

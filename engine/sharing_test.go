@@ -166,10 +166,11 @@ func TestASendThatIsTalliedMeanwhileIsNotForgotten(t *testing.T) {
 			tx, err := r.Pool().Begin(ctx)
 			must(t, err)
 			defer tx.Rollback(ctx) //nolint:errcheck // It has ended, unless the test has failed.
-			var backend string
-			must(t, tx.QueryRow(ctx, "UPDATE "+r.Schema+".work SET tally = $1::text RETURNING pg_backend_pid()::text", string(sent)).Scan(&backend))
+			must(t, errOf(tx.Exec(ctx, "UPDATE "+r.Schema+".work SET tally = $1::text", string(sent))))
+			// On Citus the wait is on a worker.
+			activity := r.text("SELECT coalesce(to_regclass('citus_stat_activity'), 'pg_stat_activity')::text")
 			answer := async(func() (struct{}, error) { return struct{}{}, overtaken(r, id) })
-			for r.text("SELECT true FROM pg_locks WHERE NOT granted AND "+backend+" = ANY (pg_blocking_pids(pid)) LIMIT 1") == "" {
+			for r.text("SELECT true FROM "+activity+" WHERE wait_event = 'transactionid' AND query LIKE '%"+r.Schema+"%' LIMIT 1") == "" {
 				time.Sleep(time.Millisecond)
 			}
 			must(t, tx.Commit(ctx))
