@@ -153,9 +153,9 @@ func (j *judge) wouldSettle(o *operation) string {
 	if _, loose := j.looseSession(); loose && o.kind == "authorise" && len(history) > 1 {
 		history = history[len(history)-1:] // the latest attempt
 	}
-	// The void of a hold that came late follows one that found nothing.
+	// The void of a hold that came late follows one that found nothing, or was never sent.
 	at := count(j.ops, func(earlier *operation) bool {
-		return o.kind == "void" && earlier.kind == "void" && earlier.number < o.number
+		return o.kind == "void" && earlier.kind == "void" && earlier.number < o.number && !earlier.firstSent.IsZero()
 	})
 	if at >= len(history) {
 		at = -1
