@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/driver"
+	"github.com/payonce/payonce/internal/payment"
 	"github.com/payonce/payonce/ledger"
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
@@ -188,6 +191,24 @@ func TestRunsAtOncePostOnce(t *testing.T) {
 	s.check(runs.Wait())
 	s.wantBalance(ledger.Fees, 60)
 	s.wantOpen()
+}
+
+func TestARunPostsNothingWhileAnotherWrites(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "adyen")
+	text := s.report(s.sales(3))
+	_, err := driver.Of(s.reader).Store().TakeLease(t.Context(), payment.Digest("reconcile"), "another run", time.Hour)
+	s.check(err)
+	impatient, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := reconcile.Files(impatient, s.reader, []string{s.save(text)}, write); err == nil {
+		t.Error("it did not wait for the other run")
+	}
+	s.wantBalance(ledger.Fees, 0)
+
+	s.Advance(time.Hour) // the other run has died
+	s.run(write, text)
+	s.wantBalance(ledger.Fees, 60)
 }
 
 func TestAnotherMerchantsFileIsHeldThoughItHasNoSales(t *testing.T) {

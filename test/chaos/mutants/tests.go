@@ -68,7 +68,7 @@ var inTests = []mutant{
 
 	// Statements post once.
 	inReconcile("TestLineKeepsItsIdentity").needs("a line's earlier postings", "reconcile/postings.go", `if a == nil {`, `if true {`),
-	inReconcile("TestRunsAtOncePostOnce").needs("one import at a time", "reconcile/lease.go", `if r.opts.DryRun {`, `if true {`),
+	inReconcile("TestARunPostsNothingWhileAnotherWrites").needs("one import at a time", "reconcile/lease.go", `if r.opts.DryRun {`, `if true {`),
 	inReconcile("TestPlainFileAndReportPostOneFeeOnce").needs("the hold on fees that two files share", "reconcile/overlap.go", `r.holdRepeat(f, rivals[i])`, ``),
 	inReconcile("TestDoubtfulFileIsHeldUntilConfirmed").needs("no postings from a held file", "reconcile/postings.go", ` && r.sourceAt(m).file.held == ""`, ``),
 }
