@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "github.com/lib/pq"
@@ -45,13 +46,18 @@ type shop struct {
 // onBothDrivers runs a test with pgx's driver and with lib/pq.
 func onBothDrivers(t *testing.T, test func(*testing.T, *shop)) {
 	t.Parallel()
-	for _, driver := range []string{"pgx", "postgres"} {
+	// Each has a setting that turns off prepared statements, for PgBouncer.
+	for driver, unprepared := range map[string]string{"pgx": "default_query_exec_mode=exec", "postgres": "binary_parameters=yes"} {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
 			s := &shop{Engine: enginetest.New(t, nil, engine.Config{}), t: t}
-			to := s.Pool().Config().ConnConfig
-			db, err := sql.Open(driver, fmt.Sprintf("host=%s port=%d user=%s password='%s' dbname=%s sslmode=disable search_path=%s",
-				to.Host, to.Port, to.User, to.Password, to.Database, s.Schema))
+			to := testdb.WithDefault(t, s.Pool(), "search_path", s.Schema).ConnConfig
+			source := fmt.Sprintf("host=%s port=%d user=%s password='%s' dbname=%s sslmode=disable",
+				to.Host, to.Port, to.User, to.Password, to.Database)
+			if isPooled := to.DefaultQueryExecMode == pgx.QueryExecModeExec; isPooled {
+				source += " " + unprepared
+			}
+			db, err := sql.Open(driver, source)
 			must(t, err)
 			t.Cleanup(func() { _ = db.Close() })
 			_, err = db.Exec(tables)
