@@ -185,7 +185,7 @@ func (r *run) outwaitTimeouts(ctx context.Context) error {
 	const turns = 6
 	for range turns {
 		waiting, err := r.db.texts(ctx, `SELECT reason FROM payonce.work
-			WHERE provider LIKE 'stripe:%' AND (last_error LIKE '%timed out%' OR reason = 'action_required') LIMIT 1`)
+			WHERE provider LIKE 'stripe:%' AND (last_error ~ 'timed out|in time' OR reason = 'action_required') LIMIT 1`)
 		if err != nil || len(waiting) == 0 {
 			return err
 		}
