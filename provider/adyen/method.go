@@ -115,7 +115,7 @@ func isEncrypted(field string) bool {
 }
 
 func isToken(id string, isCard func(string) bool) bool {
-	return tokenShape.MatchString(id) && !slices.ContainsFunc(digitRun.FindAllString(id, -1), isCard)
+	return tokenShape.MatchString(id) && !isCard(id) && !slices.ContainsFunc(digitRun.FindAllString(id, -1), isCard)
 }
 
 // testCard is the card that Adyen documents, whose holder's name picks the result.

@@ -297,7 +297,8 @@ func FuzzParseWebhook(f *testing.F) {
 	f.Add([]byte(`{"notificationItems":[null]}`), "EXPIRE", "true", "P", key, "IDR", "", int64(1)<<62)
 	for _, text := range []string{
 		`{"paymentMethod":{"type":"scheme","encryptedCardNumber":"eyJa","holderName":"A"},"riskData":{"clientData":"a"}}`,
-		"encrypted:eyJa,eyJb,eyJc,eyJd", "stored:8415718415172200,eyJa", "4111111111111111", `{"lineItems":[{"id":"1"}],"channel":"Web"}`,
+		"encrypted:eyJa,eyJb,eyJc,eyJd", "stored:8415718415172200,eyJa", "4111111111111111", "4111_1111_1111_1111",
+		`{"lineItems":[{"id":"1"}],"channel":"Web"}`,
 	} {
 		f.Add([]byte(text), "REFUND", "true", "P", key, "EUR", "", int64(1))
 	}
