@@ -320,6 +320,7 @@ func TestPageThatTookAnotherAmountIsNeverPaidInSilence(t *testing.T) {
 					c.converge()
 					must(t, errOf(c.Resolve(ctx, engine.ResolveRequest{Operator: oncall, ID: id, Resolution: engine.ResolveFailed})))
 					wantError(t, errOf(c.Pay(ctx, req)), engine.ErrDeclined)
+					c.advance(time.Hour) // the longest that the refund's notice waits for its next try
 					c.converge()
 					review := "rev_" + c.text("SELECT replace(id::text, '-', '') FROM payonce.reviews WHERE reason = 'unrecorded_operation'")
 					must(t, errOf(c.Resolve(ctx, engine.ResolveRequest{Operator: oncall, ID: review, Resolution: engine.ResolveClose})))
