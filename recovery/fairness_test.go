@@ -2,10 +2,16 @@ package recovery_test
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/engine/enginetest"
+	"github.com/payonce/payonce/internal/testdb"
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
 	"github.com/payonce/payonce/recovery"
@@ -111,5 +117,30 @@ func TestAFixedRateIsNeverExceeded(t *testing.T) {
 	// A slow machine only makes this longer. The first six are the burst.
 	if took := time.Since(started); took < 490*time.Millisecond {
 		t.Fatalf("25 payments at 50 a second took %s", took)
+	}
+}
+
+// haltingClock holds up every other reading of the database's clock, for longer than the first backoff.
+type haltingClock struct{ readings atomic.Int64 }
+
+func (c *haltingClock) TraceQueryStart(ctx context.Context, _ *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
+	if strings.HasSuffix(query.SQL, ".clock()") && c.readings.Add(1)%2 == 0 {
+		time.Sleep(300 * time.Millisecond)
+	}
+	return ctx
+}
+
+func (*haltingClock) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestASlowPassStillTriesAFailureOnce(t *testing.T) {
+	t.Parallel()
+	for first := range int64(2) {
+		settings, clock := testdb.Pool(t).Config(), new(haltingClock)
+		settings.ConnConfig.Tracer = clock
+		r := rig{enginetest.New(t, testdb.Connect(t, settings), engine.Config{}), t}
+		r.enqueue("bad", 1)
+		r.fail("bad", sandbox.Fault{Failure: sandbox.Outage})
+		clock.readings.Store(first)
+		equal(t, "report", r.once(recovery.Config{}), recovery.Report{Resumed: 1, Failed: 1})
 	}
 }

@@ -100,16 +100,12 @@ func (p *pump) sweep(ctx context.Context) {
 	}
 }
 
-// runOnce works off what is due now, and returns how much it had to leave.
+// runOnce works off what is due by a time, and returns how much it had to leave.
 // Taking nothing that comes due later makes it end, and try a failure only once.
-func (p *pump) runOnce(ctx context.Context, clock func(context.Context) (time.Time, error)) (left int) {
+func (p *pump) runOnce(ctx context.Context, dueBy time.Time) (left int) {
 	defer p.working.Wait()
-	p.begin(ctx)
-	var dueBy time.Time
 	chore(ctx, p.failed, func(ctx context.Context) (_ bool, err error) {
-		if dueBy, err = clock(ctx); err == nil {
-			left, err = p.turns.rows.Count(ctx)
-		}
+		left, err = p.turns.rows.Count(ctx)
 		return false, err
 	})
 	started := time.Now()

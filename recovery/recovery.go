@@ -173,11 +173,26 @@ func (r *Recovery) RunOnce(ctx context.Context) (Report, error) {
 	return report, errors.Join(ctx.Err(), err, failed)
 }
 
+// runOnce gives the pumps one reading of the clock. With a later one of its own,
+// a pump of retries could take what another pump has just failed at.
 func (r *Recovery) runOnce(ctx context.Context, t *tally, pumps []*pump) {
+	if len(pumps) == 0 {
+		return
+	}
+	for _, p := range pumps {
+		p.begin(ctx)
+	}
+	dueBy, err := within(ctx, r.store.ReadClock)
+	if err != nil {
+		if ctx.Err() == nil {
+			t.blaming("read the clock")(err)
+		}
+		return
+	}
 	var running sync.WaitGroup
 	for _, p := range pumps {
 		running.Go(func() {
-			left := p.runOnce(ctx, r.store.ReadClock)
+			left := p.runOnce(ctx, dueBy)
 			t.add(func(sum *Report) { sum.Deferred += left })
 		})
 	}
