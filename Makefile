@@ -27,6 +27,9 @@ help: ## List these targets
 build: ## Build bin/payonce
 	go build -ldflags '$(LDFLAGS)' -o bin/payonce ./cmd/payonce
 
+# The compiler, the linker and the linter are much quicker when they collect garbage less often.
+test race callers browser lint: export GOGC ?= 400
+
 # A throwaway server for tests need not wait for its disk.
 test race callers browser: export PG_SETTINGS ?= fsync=off
 
