@@ -76,7 +76,7 @@ func TestAdaptersThatMisbehaveFailOnlyTheirPayment(t *testing.T) {
 	for name, misdeed := range misdeeds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, u := newUnruly(t, engine.Config{MaxWait: time.Second}, nil)
+			r, u := newUnruly(t, engine.Config{}, nil)
 			held := r.held("held")
 
 			u.check.Store(&misdeed)

@@ -52,7 +52,7 @@ func (r *rig) tablesWith(pattern string) string {
 func TestEraseLeavesNoPersonalDataInAnyTable(t *testing.T) {
 	on(t, []wire{inProcess, overStripe, overAdyen}, func(t *testing.T, r *rig) {
 		r.underGrants()
-		const customer, personal = "cus_canary", "canary|\\mvisa\\M|[^-.]\\m4242\\M" // but not as part of a UUID or a time
+		const customer, personal = "cus_canary", "canary|\\mvisa\\M|[^-.:]\\m4242\\M" // but not as part of a UUID, a time or an actor
 		theirs := func(key, method string) engine.PayRequest {
 			req := withMethod(key, method)
 			req.Customer, req.Description, req.Metadata, req.SaveMethod = customer, "for Canary", map[string]string{"canary": "canary"}, r.canLook()

@@ -104,8 +104,7 @@ func TestBatchRunsAgainWithoutAPaymentThatLost(t *testing.T) {
 		if len(keys) < 2 || raced.Swap(true) {
 			return nil
 		}
-		s.advance(time.Minute) // past the lease
-		return errOf(rival.Pay(ctx, oneCall(keys[1])))
+		return s.overtake(rival, oneCall(keys[1]))
 	})
 	rival = s.Another(s.cfg)
 	must(t, errors.Join(s.payTogether(40)...))
@@ -124,8 +123,7 @@ func TestHookThatRollsBackCompletesNothingBesideALoser(t *testing.T) {
 		if len(keys) < 2 || raced.Swap(true) {
 			return nil
 		}
-		s.advance(time.Minute) // past the lease
-		return errors.Join(errOf(tx.Exec(ctx, "ROLLBACK")), errOf(rival.Pay(ctx, oneCall(keys[1]))))
+		return errors.Join(errOf(tx.Exec(ctx, "ROLLBACK")), s.overtake(rival, oneCall(keys[1])))
 	})
 	rival = s.Another(s.cfg)
 	s.payTogether(40)

@@ -72,6 +72,20 @@ func TestFailingHookIsPendingThenCommitsOnce(t *testing.T) {
 	s.wantOpen()
 }
 
+// overtake has a rival complete a payment whose hook is held up. A slow hook's
+// outcome commits by itself, with a new lease, so one advance may not be enough.
+func (r *rig) overtake(rival *engine.Engine, req engine.PayRequest) (err error) {
+	for range 5 {
+		r.advance(2 * time.Minute) // past the lease
+		soon, cancel := context.WithTimeout(ctx, time.Second)
+		_, err = rival.Pay(soon, req)
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
+	return err
+}
+
 func TestHooksThatRaceCommitOnce(t *testing.T) {
 	s, gate := newShop(t), sandbox.NewGate()
 	s.hookWill(func(ctx context.Context, _ pgx.Tx) error { s.then.Store(nil); gate.Wait(ctx); return nil })
@@ -80,8 +94,7 @@ func TestHooksThatRaceCommitOnce(t *testing.T) {
 	slow := s.Another(cfg)
 	await := async(func() (*engine.Payment, error) { return slow.Pay(ctx, request("k")) })
 	<-gate.Reached()
-	s.advance(2 * time.Minute)
-	s.paid("k")
+	must(t, s.overtake(s.Engine.Engine, request("k")))
 	gate.Open()
 	must(t, errOf(await()))
 	s.wantShipped(1)

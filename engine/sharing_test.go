@@ -153,7 +153,7 @@ func TestASendThatIsTalliedMeanwhileIsNotForgotten(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, u := newUnruly(t, engine.Config{MaxWait: 2 * time.Second}, nil)
+			r, u := newUnruly(t, engine.Config{}, nil)
 			outage(u, provider.NotSent)
 			id, err := r.Enqueue(ctx, request("k"))
 			must(t, err)

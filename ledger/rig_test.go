@@ -26,6 +26,9 @@ func usd(minor int64) money.Amount { return money.Amount{Minor: minor, Currency:
 
 func newBooks(t *testing.T) *books {
 	b := &books{Engine: enginetest.New(t, nil, engine.Config{MaxWait: time.Minute}), t: t, ids: map[string]string{}}
+	if now := time.Now().UTC(); now.Add(2*time.Hour).Month() != now.Month() {
+		b.Advance(2 * time.Hour) // so that everything below falls in one month
+	}
 	ctx := t.Context()
 	request := func(key, method string, amount money.Amount) engine.PayRequest {
 		return engine.PayRequest{Key: key, Order: key, Amount: amount, Method: method}

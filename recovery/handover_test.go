@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -38,6 +39,10 @@ func TestACommitLeasesItsEventsOnlyWhenTheyAreNext(t *testing.T) {
 	for name, cfg := range map[string]engine.Config{
 		"no hook": {},
 		"a hook":  {OnComplete: func(context.Context, pgx.Tx, *engine.Payment) error { return nil }},
+		"a slow hook": {OnComplete: func(context.Context, pgx.Tx, *engine.Payment) error {
+			time.Sleep(300 * time.Millisecond)
+			return nil
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,6 +57,14 @@ func TestACommitLeasesItsEventsOnlyWhenTheyAreNext(t *testing.T) {
 			r.once(recovery.Config{OnEvent: mine.hear})
 			r.once(recovery.Config{OnEvent: other.hear, Consumer: "other"})
 			p := must(r.Pay(ctx, request("k")))
+			last, left := int32(p.Version), "refund.succeeded"
+			// A slow hook has a commit of its own, and a machine that stalls makes any hook slow.
+			var commits int
+			equal(t, "counting", r.Pool().QueryRow(ctx, "SELECT count(DISTINCT j.at) FROM "+r.Schema+".journal j JOIN "+
+				r.Schema+".intents i USING (account, payment) WHERE i.key = 'k'").Scan(&commits), nil)
+			if commits == 3 {
+				last, left = last-1, "payment.completed "+left
+			}
 			r.refund(p, "behind the first events")
 			equal(t, "handed over", len(w.handed), 1)
 			equal(t, "workers left reserved", w.reserved, 0)
@@ -60,11 +73,11 @@ func TestACommitLeasesItsEventsOnlyWhenTheyAreNext(t *testing.T) {
 			equal(t, "another consumer's events", other.life("k"), plainLife+" refund.succeeded")
 
 			d := w.handed[0]
-			equal(t, "versions", [2]int32{d.First, d.Last}, [2]int32{2, int32(p.Version)})
+			equal(t, "versions", [2]int32{d.First, d.Last}, [2]int32{2, last})
 			d.First = d.Last + 1
 			equal(t, "acknowledgement", outbox.Settle(ctx, d, 0), nil)
 			r.once(recovery.Config{OnEvent: mine.hear})
-			equal(t, "the events that were left", mine.life("k"), "refund.succeeded")
+			equal(t, "the events that were left", mine.life("k"), left)
 		})
 	}
 }

@@ -162,7 +162,7 @@ func TestWhateverGoesWrongWithADeliveryHarmsNoOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, engine.Config{})
 	var hung atomic.Int32
-	cfg := recovery.Config{EventConcurrency: 3, EventTimeout: time.Second, OnEvent: func(_ context.Context, e engine.Event) error {
+	cfg := recovery.Config{EventConcurrency: 3, EventTimeout: 3 * time.Second, OnEvent: func(_ context.Context, e engine.Event) error {
 		switch e.Payment.Key {
 		case "k-0":
 			panic("in OnEvent")

@@ -208,17 +208,17 @@ func TestProcessThatCannotGetWebhooksSaysSo(t *testing.T) {
 	s.useAdyen()
 	const alarm = "adyen:test:SiteECOM needs webhooks"
 	alarmed := func() bool { return strings.Contains(s.run("status").stdout, alarm) }
-	logOf := func(args ...string) string {
+	wantLogged := func(advice string, args ...string) {
 		daemon := s.launch(args...)
 		s.until("the alarm", alarmed)
+		s.until("the log to say "+advice, func() bool { return strings.Contains(daemon.logged(), advice) })
 		s.check(daemon.cmd.Process.Signal(syscall.SIGTERM))
-		_, log := daemon.wait()
+		daemon.wait()
 		s.eng.Advance(3 * time.Minute)
-		return log
 	}
-	wantText(t, logOf("daemon", "--listen", "127.0.0.1:0"), "set its webhook secret")
+	wantLogged("set its webhook secret", "daemon", "--listen", "127.0.0.1:0")
 	s.env["ADYEN_WEBHOOK_SECRET"] = siteHMACKey
-	wantText(t, logOf("daemon"), "no process is known to take them")
+	wantLogged("no process is known to take them", "daemon")
 
 	s.launch("daemon")
 	s.until("the alarm", alarmed)

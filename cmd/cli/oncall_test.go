@@ -138,7 +138,8 @@ func TestRetryRestsAfterA429(t *testing.T) {
 	s.enqueue("short-", 2)
 	s.books.Script(sandbox.AnySend, 1, sandbox.Fault{Failure: sandbox.Throttled})
 	wantText(t, s.exits(exitAttention, "retry", "--all", "--concurrency", "1").stderr, "1 completed", "1 throttled")
-	if calls := s.books.Requests(); calls[1].At.Sub(calls[0].At) < time.Second {
+	// The rest is a second on the database's clock, which a process knows only to within a round trip.
+	if calls := s.books.Requests(); calls[1].At.Sub(calls[0].At) < time.Second/2 {
 		t.Errorf("the next call came %v after the 429", calls[1].At.Sub(calls[0].At))
 	}
 

@@ -110,7 +110,7 @@ func TestServeDrainsOnSIGTERM(t *testing.T) {
 	server := s.launch("serve", "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0")
 	for _, address := range []string{server.Listen, server.MetricsListen} {
 		s.wantStatus(http.StatusOK, address, "/healthz")
-		s.wantStatus(http.StatusOK, address, "/readyz")
+		s.until("the server to be ready", func() bool { status, _ := s.get(address, "/readyz"); return status == http.StatusOK })
 	}
 	c := s.client("http://"+server.Listen, 1)
 	paid := make(chan error, 1)

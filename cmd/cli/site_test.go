@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -138,14 +140,17 @@ type launched struct {
 	Listen        string
 	MetricsListen string `json:"metrics_listen"`
 
-	cmd *exec.Cmd
-	log chan string // the rest of it, once the process has ended
+	cmd   *exec.Cmd
+	ended chan struct{}
+
+	mu  sync.Mutex
+	log strings.Builder // after its first line
 }
 
 // launch returns once the process has logged its addresses.
 func (s *site) launch(args ...string) *launched {
 	s.t.Helper()
-	p := &launched{cmd: s.command(append(args, "--schedule", "@every 20ms")...), log: make(chan string, 1)}
+	p := &launched{cmd: s.command(append(args, "--schedule", "@every 20ms")...), ended: make(chan struct{})}
 	stderr, err := p.cmd.StderrPipe()
 	s.check(err)
 	s.check(p.cmd.Start())
@@ -156,14 +161,26 @@ func (s *site) launch(args ...string) *launched {
 		s.t.Fatalf("it did not start: %s", first)
 	}
 	go func() {
-		rest, _ := io.ReadAll(log)
-		p.log <- string(rest)
+		defer close(p.ended)
+		_, _ = io.Copy(p, log)
 	}()
 	return p
 }
 
+func (p *launched) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(text)
+}
+
+func (p *launched) logged() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
 func (p *launched) wait() (code int, log string) {
-	log = <-p.log
+	<-p.ended
 	_ = p.cmd.Wait()
-	return p.cmd.ProcessState.ExitCode(), log
+	return p.cmd.ProcessState.ExitCode(), p.logged()
 }

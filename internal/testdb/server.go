@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -185,12 +186,9 @@ func emptyServer(settings []string) (s *Server, err error) {
 	if s.owner, err = serverAccount(); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
+	if s.port, err = freePort(); err != nil {
 		return nil, err
 	}
-	defer listener.Close()
-	s.port = listener.Addr().(*net.TCPAddr).Port
 	if s.dir, err = os.MkdirTemp("", "payonce-postgres-"); err != nil {
 		return nil, err
 	}
@@ -200,6 +198,20 @@ func emptyServer(settings []string) (s *Server, err error) {
 		}
 	}
 	return s, nil
+}
+
+// freePort looks below the ports that systems hand out, since any other test could
+// be given one of those while the server is stopped.
+func freePort() (port int, err error) {
+	const lowest, firstHandedOut = 10_000, 32_768
+	for range 100 {
+		port = lowest + rand.N(firstHandedOut-lowest)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, err
 }
 
 func serverAccount() (*syscall.Credential, error) {

@@ -23,6 +23,8 @@ func TestKillAtEveryBoundary(t *testing.T) {
 			said := victim.line()
 			if killed = victim.wait(); killed {
 				boundaries = append(boundaries, said)
+				// Recovery skips locked rows, so wait for PostgreSQL to roll back what the victim left open.
+				must(t, failure(r.pool.Exec(t.Context(), "BEGIN; LOCK TABLE "+r.Schema+".work IN SHARE MODE; COMMIT")))
 			} else if said != string(answerDone) && said != string(answerPending) {
 				t.Fatalf("left alone, the operation answered %s", said)
 			}

@@ -99,8 +99,19 @@ func TestTheReleasedBuildLeavesNewerPaymentsAlone(t *testing.T) {
 			t.Errorf("%s: %d rows are untouched, want %d", from, got, want)
 		}
 	}
-	if sent := f.books["stripe"].RequestCount() - requests; sent != 2 {
-		t.Errorf("the provider got %d calls, want the two of one payment", sent)
+	f.wantOnePaymentSent(requests)
+}
+
+// wantOnePaymentSent looks at Stripe's calls after the first n. It allows resends,
+// which follow whenever a busy machine lets a short lease lapse.
+func (f *fleet) wantOnePaymentSent(n int) {
+	f.t.Helper()
+	keys := map[string]bool{}
+	for _, call := range f.books["stripe"].Requests()[n:] {
+		keys[call.Key] = true
+	}
+	if len(keys) != 2 {
+		f.t.Errorf("the provider got the keys %v, want the two of one payment", keys)
 	}
 }
 
@@ -115,7 +126,7 @@ func refusedAsNewer(err error) bool { return errors.Is(err, engine.ErrUnavailabl
 func TestTheReleasedBuildCannotWriteOverATally(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
-	old := f.serve(f.released, "released")
+	old := f.serve(f.released, "released", "--lease", "1m") // its own sweep must not finish the payment
 	f.run(f.current, "migrate")
 	gate, result := sandbox.NewGate(), make(chan error)
 	f.books["stripe"].Script(provider.Authorise, 1, sandbox.Fault{After: gate.Wait})

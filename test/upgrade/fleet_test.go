@@ -139,9 +139,10 @@ type server struct {
 }
 
 // tryServe returns what the process said if it did not start.
-func (f *fleet) tryServe(binary, name string) (*server, error) {
+func (f *fleet) tryServe(binary, name string, flags ...string) (*server, error) {
 	cmd := f.command(f.t.Context(), binary, f.serverURL, "serve", "--listen", "127.0.0.1:0", "--name", name,
 		"--schedule", "@every 50ms", "--lease", "1s", "--max-backoff", "200ms", "--event-url", f.eventURL)
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Env = append(cmd.Env, "PAYONCE_EVENT_SECRET=whsec_"+strings.Repeat("A", 32))
 	log := bufio.NewReader(must(cmd.StderrPipe()))
 	must(0, cmd.Start())
@@ -179,9 +180,9 @@ func (f *fleet) tryServe(binary, name string) (*server, error) {
 	return s, nil
 }
 
-func (f *fleet) serve(binary, name string) *server {
+func (f *fleet) serve(binary, name string, flags ...string) *server {
 	f.t.Helper()
-	s, err := f.tryServe(binary, name)
+	s, err := f.tryServe(binary, name, flags...)
 	if err != nil {
 		f.t.Fatal(err)
 	}

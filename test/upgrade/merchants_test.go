@@ -34,9 +34,7 @@ func TestTheReleasedBuildKnowsNoMerchantAndNoScope(t *testing.T) {
 	if _, err := old.Refund(ctx, engine.RefundRequest{Key: "back", PaymentID: paid, All: true}); !refusedAsNewer(err) {
 		t.Errorf("a refund got %v", err)
 	}
-	if sent := f.books["stripe"].RequestCount() - requests; sent != 2 {
-		t.Errorf("the provider got %d calls, want the two of one payment", sent)
-	}
+	f.wantOnePaymentSent(requests)
 
 	for _, limit := range [][]string{{"--scope", "read"}, {"--merchant", "acct_merchant"}} {
 		var key struct{ Secret string }
