@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/payonce/payonce/engine"
+	"github.com/payonce/payonce/internal/driver"
 	"github.com/payonce/payonce/internal/testdb"
 	"github.com/payonce/payonce/provider"
 	"github.com/payonce/payonce/provider/sandbox"
@@ -36,6 +37,8 @@ func TestLostReplyOfEveryCommit(t *testing.T) {
 		var usual answer
 		for n := 0; ; n++ { // the first round cuts nothing
 			req := s.request(r, n)
+			// Unless it learns that the clock was advanced, the engine takes a new notice for an old one, and backs off.
+			must(t, failure(driver.Of(eng).Store().ReadClock(t.Context())))
 			cutter.countdown.Store(int64(n))
 			got := answerOf(s.do(t.Context(), eng, req))
 			missed := cutter.countdown.Swap(0) > 0
