@@ -111,14 +111,17 @@ func blame(err error) (contended, rowAtFault bool) {
 		return false, false
 	}
 	switch code {
-	case lockTimedOut, "40001", "40P01", "23505": // serialisation, deadlock, a key or version taken meanwhile
+	case lockTimedOut, serialisationFailed, "40P01", "23505": // the last two: deadlock, and a key or version taken meanwhile
 		return true, true
 	}
 	class := code[:2]
 	return false, class == "22" || class == "23" || class == "54" // bad data, a constraint, a size limit
 }
 
-const lockTimedOut = "55P03"
+const (
+	lockTimedOut        = "55P03"
+	serialisationFailed = "40001"
+)
 
 // refusal is an error of PostgreSQL's, from pgx or from a driver of database/sql.
 type refusal interface {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -24,10 +25,19 @@ type database struct {
 	stricter atomic.Bool
 }
 
-func (db *database) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	if !db.stricter.Load() {
-		return db.Pool.SendBatch(ctx, batch)
+// tooStrict reports whether err is a failure to serialise, and remembers it. Only
+// a stricter level fails so, which means that the default has changed since we
+// started. The statement was rolled back, and can be sent again.
+func (db *database) tooStrict(err error) bool {
+	if sqlState(err) != serialisationFailed {
+		return false
 	}
+	db.stricter.Store(true)
+	return true
+}
+
+// SendBatch always sets the level, since a batch cannot be sent again.
+func (db *database) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	results := db.Pool.SendBatch(ctx, &pgx.Batch{
 		QueuedQueries: slices.Concat([]*pgx.QueuedQuery{{SQL: readCommittedSQL}}, batch.QueuedQueries),
 	})
@@ -43,7 +53,9 @@ func (db *database) sendOne(ctx context.Context, sql string, args []any) pgx.Bat
 
 func (db *database) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	if !db.stricter.Load() {
-		return db.Pool.Exec(ctx, sql, args...)
+		if tag, err := db.Pool.Exec(ctx, sql, args...); !db.tooStrict(err) {
+			return tag, err
+		}
 	}
 	results := db.sendOne(ctx, sql, args)
 	tag, _ := results.Exec() // Close has the error, or else the commit's
@@ -52,7 +64,10 @@ func (db *database) Exec(ctx context.Context, sql string, args ...any) (pgconn.C
 
 func (db *database) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	if !db.stricter.Load() {
-		return db.Pool.Query(ctx, sql, args...)
+		rows, err := db.Pool.Query(ctx, sql, args...)
+		if !db.tooStrict(err) {
+			return &watchedRows{Rows: rows, db: db, again: func() (pgx.Rows, error) { return db.Query(ctx, sql, args...) }}, err
+		}
 	}
 	results := db.sendOne(ctx, sql, args)
 	rows, err := results.Query()
@@ -64,10 +79,42 @@ func (db *database) Query(ctx context.Context, sql string, args ...any) (pgx.Row
 }
 
 func (db *database) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	if !db.stricter.Load() {
-		return db.Pool.QueryRow(ctx, sql, args...)
+	return scanner(func(into ...any) error {
+		if !db.stricter.Load() {
+			if err := db.Pool.QueryRow(ctx, sql, args...).Scan(into...); !db.tooStrict(err) {
+				return err
+			}
+		}
+		results := db.sendOne(ctx, sql, args)
+		err := results.QueryRow().Scan(into...)
+		return cmp.Or(err, results.Close())
+	})
+}
+
+// scanner is a row whose query is sent when it is scanned.
+type scanner func(into ...any) error
+
+func (scan scanner) Scan(into ...any) error { return scan(into...) }
+
+// watchedRows send their query again if it fails to serialise before its first row.
+type watchedRows struct {
+	pgx.Rows
+	db    *database
+	again func() (pgx.Rows, error)
+	begun bool
+}
+
+func (r *watchedRows) Next() bool {
+	first := !r.begun
+	r.begun = true
+	if r.Rows.Next() {
+		return true
 	}
-	return batchRow{db.sendOne(ctx, sql, args)}
+	if !r.db.tooStrict(r.Err()) || !first {
+		return false
+	}
+	r.Rows, _ = r.again() // the rows have the error too
+	return r.Rows.Next()
 }
 
 // batchRows end their batch, and so commit it, when they end.
@@ -95,14 +142,4 @@ func (r *batchRows) Err() error {
 		return err
 	}
 	return r.err
-}
-
-type batchRow struct{ results pgx.BatchResults }
-
-func (r batchRow) Scan(into ...any) error {
-	err := r.results.QueryRow().Scan(into...)
-	if closing := r.results.Close(); err == nil {
-		return closing
-	}
-	return err
 }

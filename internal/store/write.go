@@ -25,10 +25,7 @@ func (s *Store) write(ctx context.Context, tx Tx, sql string, a *arguments) (now
 			results, err = s.send(ctx, conn.Conn(), pipeline{before, sql, ""}, a)
 			return err
 		})
-		// Only a stricter level fails to serialise, so the default has changed since we started.
-		if sqlState(err) == "40001" {
-			s.pool.stricter.Store(true)
-		}
+		s.pool.tooStrict(err) // the batcher sends the write again
 	case committing:
 		results, err = s.send(ctx, tx.Conn(), pipeline{"", sql, "COMMIT"}, a)
 	case pgx.Tx:
