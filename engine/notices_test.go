@@ -113,7 +113,7 @@ func TestEarlyNoticeIsKeptAndAStrangersIsHarmless(t *testing.T) {
 		r.converge()
 		equal(t, "charged back", r.get(id).ChargedBack, usd(100))
 		r.advance(4 * day)
-		r.sweep()
+		r.sweepFor(2, time.Hour)
 		equal(t, "notices still tried", r.text("SELECT count(*) FROM payonce.inbox WHERE due IS NOT NULL"), "0")
 		r.wantOpen()
 	})

@@ -156,6 +156,24 @@ func TestARefundThatIsHeardOfBeforeThePaymentsReplyHoldsTheHook(t *testing.T) {
 	}
 }
 
+func TestARefundThatIsHeardOfBeforeALongOutageHoldsTheHook(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, inProcess, engine.Config{OnComplete: func(context.Context, pgx.Tx, *engine.Payment) error { return nil }})
+	id := r.crashedPay(provider.Authorise, oneCall("k"))
+	r.books.Settle()
+	r.notices()
+	r.did(r.books.StaffRefund(r.ref(id), 10000))
+	r.books.Settle()
+	for _, n := range r.notices() {
+		n.PaymentID = ""
+		r.notify(n)
+	}
+	r.advance(4 * 24 * time.Hour)
+	r.converge()
+	r.wantOpen(engine.ReasonRefundedBeforeHook)
+	r.wantVerified()
+}
+
 func TestACaptureByStaffIsNoFailure(t *testing.T) {
 	on(t, allWires, func(t *testing.T, r *rig) {
 		for seed, theirs := range []int64{10000, 10000, 10000, 4000, 4000} {

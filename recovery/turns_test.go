@@ -147,9 +147,9 @@ func TestAnUnreadableNoticeIsListedAndFailsNoOther(t *testing.T) {
 		UPDATE `+r.Schema+`.inbox SET notice = '[1]' WHERE notice->>'payment_ref' = 'shape';
 		UPDATE `+r.Schema+`.inbox SET received_at = 'infinity' WHERE notice->>'payment_ref' = 'time'`))
 	r.Advance(4 * day) // so that the sound one, which matches nothing, is given up on
-	equal(t, "report", r.once(recovery.Config{}), recovery.Report{Notices: 1})
-	r.Advance(2 * time.Hour)
 	r.once(recovery.Config{})
+	r.Advance(2 * time.Hour)
+	equal(t, "report", r.once(recovery.Config{}), recovery.Report{Notices: 1})
 	equal(t, "reviews", r.count("reviews WHERE reason = 'unreadable'"), 2)
 	equal(t, "notices kept", r.count("inbox WHERE due IS NOT NULL"), 2)
 }

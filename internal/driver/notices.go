@@ -73,7 +73,7 @@ func (d *Driver) takeNotice(ctx context.Context, item store.InboxItem) (done boo
 		item.Account = j.p.Account
 	}
 	now := d.store.Now()
-	retry := fate.RetryIn(now.Sub(item.ReceivedAt))
+	retry := fate.RetryIn(now.Sub(item.ReceivedAt), item.WasDue.Sub(item.ReceivedAt))
 	if retry > 0 {
 		item.Due = now.Add(retry)
 	}

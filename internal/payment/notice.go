@@ -29,8 +29,10 @@ const (
 )
 
 // RetryIn returns when to try a notice of this age again, or 0 if it needs nothing more.
-func (f Fate) RetryIn(age time.Duration) time.Duration {
-	if f == NoticeApplied || f == NoticeListed || f == NoticeUnmatched && age > unmatchedPatience {
+// Patience is judged by its age when this try fell due: after an outage its
+// payment is overdue too, and has yet to learn its reference.
+func (f Fate) RetryIn(age, ageWhenDue time.Duration) time.Duration {
+	if f == NoticeApplied || f == NoticeListed || f == NoticeUnmatched && ageWhenDue > unmatchedPatience {
 		return 0
 	}
 	return min(max(age, pace.FirstBackoff), time.Hour)

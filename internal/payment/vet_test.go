@@ -97,9 +97,12 @@ func TestNoticeIsKeptForAsLongAsItMayMatter(t *testing.T) {
 		{payment.NoticeUnmatched, 73 * time.Hour, 0},
 		{payment.NoticeEarly, 1000 * time.Hour, time.Hour},
 	} {
-		if got := c.fate.RetryIn(c.age); got != c.want {
+		if got := c.fate.RetryIn(c.age, c.age); got != c.want {
 			t.Errorf("fate %d at the age of %s is retried in %s, want %s", c.fate, c.age, got, c.want)
 		}
+	}
+	if got := payment.NoticeUnmatched.RetryIn(100*time.Hour, time.Minute); got != time.Hour {
+		t.Errorf("after an outage, an unmatched notice is retried in %s", got)
 	}
 }
 

@@ -89,13 +89,14 @@ func (s *Store) ClaimNotices(ctx context.Context, identity string, pick Pick, sh
 		accounts, counts, nullTime(pick.DueBy), s.lease.Microseconds(), identity)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (n ClaimedNotice, err error) {
 		var (
-			notice     string
-			receivedAt pgtype.Timestamptz
+			notice             string
+			receivedAt, wasDue pgtype.Timestamptz
 		)
-		if err := row.Scan(&n.Account, &n.id, &notice, &receivedAt); err != nil {
+		if err := row.Scan(&n.Account, &n.id, &notice, &receivedAt, &wasDue); err != nil {
 			return n, err
 		}
-		n.Provider, n.ReceivedAt, n.Damage = identity, receivedAt.Time, json.Unmarshal([]byte(notice), &n.Notice)
+		n.Provider, n.ReceivedAt, n.WasDue = identity, receivedAt.Time, wasDue.Time
+		n.Damage = json.Unmarshal([]byte(notice), &n.Notice)
 		if receivedAt.InfinityModifier != pgtype.Finite {
 			n.Damage = errors.New("its time of receipt is infinite")
 		}

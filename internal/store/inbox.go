@@ -19,6 +19,8 @@ type InboxItem struct {
 	ReceivedAt time.Time
 	// Due is when to try it again, or zero if it needs nothing more.
 	Due time.Time
+	// WasDue is when a claimed item fell due.
+	WasDue time.Time
 
 	id      payment.ID
 	text    string

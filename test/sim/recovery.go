@@ -72,7 +72,7 @@ func (w *world) takeNotice(r *row, n provider.Notice, arrived time.Duration) {
 		if fate == payment.NoticeApplied {
 			w.reviews = slices.DeleteFunc(w.reviews, func(review *payment.Review) bool { return review.PaymentID == r.record.ID && review.EndsWith(&n) })
 		}
-		if retry := fate.RetryIn(w.now - arrived); retry > 0 {
+		if retry := fate.RetryIn(w.now-arrived, w.now-arrived); retry > 0 {
 			w.saw(noticeKept)
 			w.after(retry, func() { w.takeNotice(r, n, arrived) })
 		}

@@ -9,6 +9,8 @@ var inTests = []mutant{
 	scripts.needs("the loss by a second chargeback", rules+"dispute_notice.go", `case to.Ended() && d.isTakenAgain():`, `case false:`),
 	scripts.needs("a refund's failure before its repeated success", rules+"outcome.go", ` && !refundFails`, ` && (!refundFails || true)`),
 	scripts.needs("the booking of a refund that outlasts look-ups", rules+"notice.go", ` && !d.outlastsLookUps(o, n)`, ``),
+	inEngine("TestARefundThatIsHeardOfBeforeALongOutageHoldsTheHook").needs("the keeping of a notice through an outage",
+		rules+"notice.go", `ageWhenDue > unmatchedPatience`, `age > unmatchedPatience`),
 	scripts.needs("the refund limit from evidence", rules+"admit.go", `amount.Minor > available.Minor-unbooked {`, `false {`),
 	scripts.needs("no events of an adopted past", rules+"takeover.go", `added.HasEvents = true, false`, `added.HasEvents = false, added.HasEvents`),
 	scripts.needs("no hook for an adopted past", rules+"takeover.go", `h.NeedsHook, process.HasHook, env.Process = false, false, &process`, `env.Process = &process`),
