@@ -90,7 +90,7 @@ func (j *judge) judgeLane(l lane) (class Class, fault string) {
 	}
 	switch l.reason {
 	case "outcome_unknown", "awaiting_provider", "debit_processing":
-		if o != nil && o.status == "accepted" && j.awaitsBank() {
+		if o != nil && o.status == "accepted" && (j.awaitsBank() || j.returnedAfterFailure(o)) {
 			break
 		}
 		if o == nil {

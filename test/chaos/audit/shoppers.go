@@ -110,3 +110,14 @@ func (j *judge) explains(r review) bool {
 func (j *judge) awaitsBank() bool {
 	return slices.ContainsFunc(j.books, func(r sandbox.Record) bool { return r.Payment.IsDebit() && r.Payment.State == sandbox.StatePending })
 }
+
+// returnedAfterFailure reports whether a shopper's return said "pending" just after a
+// debit was heard to have failed. It names no attempt, so it could be of a new one.
+func (j *judge) returnedAfterFailure(o *operation) bool {
+	changes := slices.DeleteFunc(slices.Clone(j.entries), func(e entry) bool { return e.op != o.number })
+	if len(changes) < 2 {
+		return false
+	}
+	before, last := changes[len(changes)-2], changes[len(changes)-1]
+	return before.facts.FailedDebit != "" && last.status == "accepted" && strings.HasPrefix(last.actor, "api")
+}

@@ -56,6 +56,8 @@ type facts struct {
 	InDispute int `json:"in_dispute"`
 	// PaymentRef is a second payment that the shopper made.
 	PaymentRef string `json:"payment_ref"`
+	// FailedDebit is an attempt in a session that has failed.
+	FailedDebit string `json:"failed_debit"`
 	// Presumed marks a payment that is given up without the provider's word.
 	Presumed bool `json:"presumed"`
 }
