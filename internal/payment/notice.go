@@ -231,7 +231,7 @@ func (d *decision) matchUnnamed(n *provider.Notice, r report) verdict {
 // outlastsLookUps reports whether a refund is somebody else's, since look-ups would
 // have shown by now that it is o. Should one still do so, the two are merged.
 func (d *decision) outlastsLookUps(o *Op, n *provider.Notice) bool {
-	mayLandAnyTime := o.Status == states.OpUnresendable || o.unknown() && o.lingers
+	mayLandAnyTime := o.unknown() && !o.canBeAbsent()
 	staysUnknown := d.Provider.CanLook && o.Kind == provider.Refund && mayLandAnyTime && !d.canResend(d.p, o)
 	return staysUnknown && n.Ref != "" && !n.At.IsZero() && d.Now.Sub(n.At) > earlyPatience
 }

@@ -162,8 +162,12 @@ func (d *decision) landsBy(o *Op) time.Time {
 // provesAbsence reports whether a look-up that started at a time and found
 // nothing shows that o never happened, so that it can be sent as if for the first time.
 func (d *decision) provesAbsence(o *Op, started time.Time) bool {
-	canBeAbsent := (o.Status == states.OpSent || o.Status == states.OpDoubted) && !o.lingers
-	return canBeAbsent && d.Provider.LandsWithin > 0 && started.After(d.landsBy(o))
+	return o.canBeAbsent() && d.Provider.LandsWithin > 0 && started.After(d.landsBy(o))
+}
+
+// canBeAbsent is false for an unknown operation that may land at any time.
+func (o *Op) canBeAbsent() bool {
+	return (o.Status == states.OpSent || o.Status == states.OpDoubted) && !o.lingers
 }
 
 // planHold waits for the shop. It expires a hold only on the provider's report,
