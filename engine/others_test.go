@@ -168,7 +168,7 @@ func TestARefundThatIsHeardOfBeforeALongOutageHoldsTheHook(t *testing.T) {
 		n.PaymentID = ""
 		r.notify(n)
 	}
-	r.advance(4 * 24 * time.Hour)
+	r.advance(4 * day)
 	r.converge()
 	r.wantOpen(engine.ReasonRefundedBeforeHook)
 	r.wantVerified()

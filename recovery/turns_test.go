@@ -147,7 +147,7 @@ func TestAnUnreadableNoticeIsListedAndFailsNoOther(t *testing.T) {
 		UPDATE `+r.Schema+`.inbox SET notice = '[1]' WHERE notice->>'payment_ref' = 'shape';
 		UPDATE `+r.Schema+`.inbox SET received_at = 'infinity' WHERE notice->>'payment_ref' = 'time'`))
 	r.Advance(4 * day) // so that the sound one, which matches nothing, is given up on
-	r.once(recovery.Config{})
+	equal(t, "report after the outage", r.once(recovery.Config{}), recovery.Report{})
 	r.Advance(2 * time.Hour)
 	equal(t, "report", r.once(recovery.Config{}), recovery.Report{Notices: 1})
 	equal(t, "reviews", r.count("reviews WHERE reason = 'unreadable'"), 2)
